@@ -1,0 +1,1 @@
+"""Publish groups' tables so that each keeps one label predictable and another hidden."""

@@ -1,0 +1,1 @@
+"""Groups, the paper's two datasets, and users' tables."""
