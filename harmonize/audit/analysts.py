@@ -1,0 +1,192 @@
+"""The models that analysts and attackers train."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import joblib
+import numpy as np
+import xgboost
+from scipy.spatial import KDTree
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
+
+from harmonize.data.groups import Array
+from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
+
+PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
+MODELS = (*PAPER_MODELS, "neighbours", "lookup")
+NEIGHBOURS = 15
+STACK = 8  # networks trained together; more would leave the processor's cache
+
+Predictor = Callable[[Array], Array]  # standardized rows to class probabilities
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows to learn from and rows to predict. `weighted` makes every class count equally."""
+
+    features: Array
+    labels: Array
+    test_features: Array
+    weighted: bool = False
+
+
+@dataclass(frozen=True)
+class _Training:
+    """A problem's training rows, standardized, with the classes that occur numbered from 0."""
+
+    x: Array
+    y: Array
+    weights: Array
+    classes: Array
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        classes, y, counts = np.unique(problem.labels, return_inverse=True, return_counts=True)
+        weights = (counts.mean() / counts)[y] if problem.weighted else np.ones(len(y))
+        x = problem.features.astype(np.float64)
+        mean, scale = x.mean(0), np.where(np.ptp(x, axis=0) > 0, x.std(0), 1)
+        return cls(_standardize(x, mean, scale), y, weights, classes, mean, scale)
+
+
+def predict(
+    problems: Sequence[Problem], seed: int, models: Sequence[str] = PAPER_MODELS
+) -> list[dict[str, Array]]:
+    """Each model's class probabilities for each problem. Equal training rows are fitted once."""
+    alike: dict[str, list[int]] = defaultdict(list)
+    for i, problem in enumerate(problems):
+        alike[joblib.hash((problem.features, problem.labels, problem.weighted))].append(i)
+    shapes: dict[tuple[int, ...], list[list[int]]] = defaultdict(list)
+    for members in alike.values():
+        first = problems[members[0]]
+        shapes[(*first.features.shape, len(np.unique(first.labels)))].append(members)
+
+    answers: list[dict[str, Array]] = [{} for _ in problems]
+    for same in shapes.values():
+        for start in range(0, len(same), STACK):
+            stack = same[start : start + STACK]
+            trainings = [_Training.of(problems[members[0]]) for members in stack]
+            fitted = _fit(trainings, seed, models)
+            for members, training, predictors in zip(stack, trainings, fitted, strict=True):
+                for i in members:
+                    answers[i] = _answer(training, predictors, problems[i].test_features)
+    return answers
+
+
+def _fit(
+    trainings: Sequence[_Training], seed: int, models: Sequence[str]
+) -> list[dict[str, Predictor]]:
+    classes = len(trainings[0].classes)
+    if classes == 1:
+        return [dict.fromkeys(models, lambda x: np.ones((len(x), 1))) for _ in trainings]
+    fitted = [{m: _FITTERS[m](t, seed) for m in models if m != "mlp"} for t in trainings]
+    if "mlp" in models:
+        x, y, weights = zip(*((t.x, t.y, t.weights) for t in trainings), strict=True)
+        networks = fit_classifiers(x, y, classes, seed, weights)
+        for predictors, network in zip(fitted, networks, strict=True):
+            predictors["mlp"] = partial(probabilities, network)
+    return fitted
+
+
+def _answer(training: _Training, predictors: dict[str, Predictor], rows: Array) -> dict[str, Array]:
+    x = _standardize(rows, training.mean, training.scale)
+    _, first, inverse = np.unique(_bytes(x), return_index=True, return_inverse=True)
+    answers = {}
+    for model, predictor in predictors.items():
+        shares = np.zeros((len(first), training.classes[-1] + 1), np.float32)
+        shares[:, training.classes] = predictor(x[first])
+        answers[model] = shares[inverse]
+    return answers
+
+
+def _standardize(x: Array, mean: Array, scale: Array) -> Array:
+    return np.clip((x - mean) / scale, -1e6, 1e6).astype(np.float32, order="C") + np.float32(0)
+
+
+def _bytes(x: Array) -> Array:
+    """Each row as one value that can be sorted and compared."""
+    return x.view(f"V{x.shape[1] * x.itemsize}").ravel()
+
+
+def _logistic(t: _Training, seed: int) -> Predictor:
+    model = LogisticRegression(C=100, solver="lbfgs", max_iter=1000)
+    return model.fit(t.x.astype(np.float64), t.y, t.weights).predict_proba
+
+
+def _trees(t: _Training, target: Array, rounds: int, **params: object) -> Predictor:
+    bins = int(params.get("max_bin", 256))  # type: ignore[call-overload]
+    data = xgboost.QuantileDMatrix(t.x, target, weight=t.weights, max_bin=bins, nthread=1)
+    booster = xgboost.train({"nthread": 1, **params}, data, rounds)
+
+    def shares(x: Array) -> Array:
+        p = booster.inplace_predict(x).clip(0, 1)
+        return np.column_stack([1 - p, p]) if p.ndim == 1 else p
+
+    return shares
+
+
+def _forest(t: _Training, seed: int) -> Predictor:
+    """A random forest on XGBoost's histogram splitter. Squared error on classes is Gini's index."""
+    target = t.y if len(t.classes) == 2 else np.eye(len(t.classes))[t.y]
+    return _trees(
+        t, target, 1, num_parallel_tree=50, eta=1, reg_lambda=1e-5, max_depth=12, max_bin=64,
+        min_child_weight=min(3, len(t.y) / 300), subsample=0.4 if len(t.y) > 3000 else 0.63,
+        colsample_bynode=1.2 * t.x.shape[1] ** -0.5 if t.x.shape[1] > 2 else 1, seed=seed,
+    )  # fmt: skip
+
+
+def _xgboost(t: _Training, seed: int) -> Predictor:
+    if len(t.classes) == 2:
+        return _trees(t, t.y, 70, eta=0.2, objective="binary:logistic", seed=seed)
+    return _trees(t, t.y, 70, eta=0.2, objective="multi:softprob", num_class=len(t.classes))
+
+
+def _tally(t: _Training) -> tuple[Array, Array]:
+    """The distinct training rows, in the order of their bytes, and each one's class counts."""
+    _, first, inverse = np.unique(_bytes(t.x), return_index=True, return_inverse=True)
+    counts = np.zeros((len(first), len(t.classes)))
+    np.add.at(counts, (inverse, t.y), t.weights)
+    return t.x[first], counts
+
+
+def _neighbours(t: _Training, seed: int) -> Predictor:
+    """The nearest distinct rows vote, by inverse distance. A k-d tree serves narrow tables."""
+    rows, counts = _tally(t)
+    k = min(NEIGHBOURS, len(rows))
+
+    def shares(x: Array) -> Array:
+        if x.shape[1] <= 20:
+            distance, index = KDTree(rows, leafsize=32).query(x, range(1, k + 1), eps=1.5)
+        else:
+            distance, index = NearestNeighbors(n_neighbors=k).fit(rows).kneighbors(x)
+        votes = np.einsum("nk,nkc->nc", 1 / (distance + 1e-6), counts[index])
+        return votes / votes.sum(1, keepdims=True)
+
+    return shares
+
+
+def _lookup(t: _Training, seed: int) -> Predictor:
+    """The classes of identical training rows, or the overall shares where there is none."""
+    rows, counts = _tally(t)
+
+    def shares(x: Array) -> Array:
+        index = np.searchsorted(_bytes(rows), _bytes(x)).clip(max=len(rows) - 1)
+        found = (rows[index] == x).all(1, keepdims=True)
+        votes = found * counts[index] + 1e-3 * counts.sum(0) / counts.sum()
+        return votes / votes.sum(1, keepdims=True)
+
+    return shares
+
+
+_FITTERS = {
+    "logistic": _logistic,
+    "forest": _forest,
+    "xgboost": _xgboost,
+    "neighbours": _neighbours,
+    "lookup": _lookup,
+}

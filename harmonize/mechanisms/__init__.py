@@ -1,0 +1,8 @@
+"""Sanitizers, all behind one protocol."""
+
+from harmonize.mechanisms import baselines
+from harmonize.mechanisms.adversarial import ALFR, UAEPUPET
+from harmonize.mechanisms.base import MECHANISMS, Context, Mechanism
+from harmonize.mechanisms.certified import Certified
+
+__all__ = ["ALFR", "MECHANISMS", "UAEPUPET", "Certified", "Context", "Mechanism", "baselines"]

@@ -1,0 +1,177 @@
+"""ALFR and UAE-PUPET: Algorithm 1 of the paper."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harmonize.data.groups import Array
+from harmonize.errors import InputError
+from harmonize.mechanisms.base import Context, Lesson, Mechanism, key_of, table_rng
+from harmonize.mechanisms.networks import Stack, batches, cross_entropy, run
+
+GENERATOR = ("encoder", "decoder")  # γ; the adversary is γp and the utility provider γu
+LOG_EVERY = 50
+
+
+@dataclass(repr=False, eq=False)
+class Adversarial(Mechanism):
+    """An autoencoder trained to minimize L = α·C − λp·l_p + λu·l_u.
+
+    `steps` is the algorithm's deadline, in batches. `noise` is the standard deviation added to the
+    latent code, in training and in the release. `losses_` holds C, l_p and l_u every 50 steps.
+    """
+
+    iterative: ClassVar[bool] = True
+    turns: ClassVar[tuple[tuple[str, ...], tuple[str, ...]]]  # updated when U is true, and false
+
+    alpha: float = 1.0
+    lambda_p: float = 1.0
+    lambda_u: float = 1.0
+    noise: float = 0.0
+    width: int = 32
+    latent: int = 12
+    steps: int = 2400
+    batch: int = 256
+    rate: float = 0.002
+    critic_rate: float = 0.006
+    rounds: int = 3
+    device: str = "cpu"
+
+    def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
+        return self.restore(self.fit_copies([Lesson(X, private, utility, context)])[0].state())
+
+    def fit_copies(self, lessons: Sequence[Lesson]) -> list[Self]:
+        """Train the copies as one stack. Their tables must have one shape."""
+        self._check()
+        rngs = [np.random.default_rng(lesson.context.seed) for lesson in lessons]
+        nets = self.networks(lessons, rngs)
+        optimizers = self.optimizers(nets)
+        log = []
+        for step, batch in zip(range(self.steps), self.batches(lessons, rngs), strict=False):
+            if step % LOG_EVERY == 0:
+                with torch.no_grad():
+                    log.append(torch.stack(self.losses(nets, *batch), dim=1))
+            self.update(nets, optimizers, step, batch)
+        losses = torch.stack(log, dim=1).cpu().numpy()
+        return [self.export(nets, i, losses[i], lessons[i].context) for i in range(len(lessons))]
+
+    def losses(
+        self, nets: dict[str, Stack], x: Tensor, private: Tensor, utility: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """C, l_p and l_u, for each copy."""
+        sanitized = nets["decoder"](nets["encoder"](x) + noise)
+        C = (sanitized - x).square().mean((1, 2))
+        l_p = cross_entropy(nets["adversary"](sanitized), private).mean(1)
+        l_u = cross_entropy(nets["provider"](sanitized), utility).mean(1)
+        return C, l_p, l_u
+
+    def update(
+        self,
+        nets: dict[str, Stack],
+        optimizers: dict[str, torch.optim.Optimizer],
+        step: int,
+        batch: Sequence[Tensor],
+    ) -> None:
+        """One pass through the algorithm's loop. U is true on even steps."""
+        turn = self.turns[step % 2]
+        for name, net in nets.items():
+            net.weights.requires_grad_(name in turn).grad = None
+        C, l_p, l_u = self.losses(nets, *batch)
+        L = self.alpha * C - self.lambda_p * l_p + self.lambda_u * l_u
+        (L if "encoder" in turn else self.critic_loss(L, l_p, l_u)).sum().backward()
+        for name in turn:
+            rate = self.rate if name in GENERATOR else self.critic_rate
+            optimizers[name].param_groups[0]["lr"] = rate * min(1, 2 - 2 * step / self.steps)
+            optimizers[name].step()
+
+    def critic_loss(self, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
+        """What is minimized on the turn in which the generator rests."""
+        raise NotImplementedError
+
+    def transform(self, X: Array, persons: Array | None = None) -> Array:
+        code = run(self.encoder_, X.astype(np.float32))
+        noise = table_rng(self.key_, X).standard_normal(code.shape, np.float32)
+        return run(self.decoder_, code + np.float32(self.noise) * noise)
+
+    def networks(
+        self, lessons: Sequence[Lesson], rngs: Sequence[np.random.Generator]
+    ) -> dict[str, Stack]:
+        """Fresh weights for the four networks of Fig. 2."""
+        columns = lessons[0].X.shape[1]
+        ends = {
+            "encoder": (columns, self.latent),
+            "decoder": (self.latent, columns),
+            "adversary": (columns, 1 + max(int(lesson.private.max()) for lesson in lessons)),
+            "provider": (columns, 1 + max(int(lesson.utility.max()) for lesson in lessons)),
+        }
+        return {
+            name: Stack.fresh((first, self.width, self.width, last), rngs, self.device)
+            for name, (first, last) in ends.items()
+        }
+
+    def optimizers(self, nets: dict[str, Stack]) -> dict[str, torch.optim.Optimizer]:
+        """Adam with little momentum, which would make the two players overshoot each other."""
+        return {
+            name: torch.optim.Adam([net.weights], betas=(0.5, 0.999), fused=True)
+            for name, net in nets.items()
+        }
+
+    def batches(
+        self, lessons: Sequence[Lesson], rngs: Sequence[np.random.Generator]
+    ) -> Iterator[list[Tensor]]:
+        """Rows, their two labels, and latent noise."""
+        tables = [
+            [lesson.X.astype(np.float32) for lesson in lessons],
+            [lesson.private.astype(np.int64) for lesson in lessons],
+            [lesson.utility.astype(np.int64) for lesson in lessons],
+        ]
+        streams = [torch.Generator().manual_seed(int(rng.integers(2**63))) for rng in rngs]
+        for x, private, utility in batches(tables, self.batch, rngs, self.device):
+            noise = torch.zeros(len(x), self.latent, x.shape[2])
+            if self.noise:
+                for part, stream in zip(noise, streams, strict=True):
+                    part.normal_(0, self.noise, generator=stream)
+            yield [x, private, utility, noise.to(self.device)]
+
+    def export(self, nets: dict[str, Stack], copy: int, losses: Array, context: Context) -> Self:
+        """One copy's generator, as a fitted mechanism."""
+        state = {f"{name}_": nets[name].export(copy) for name in GENERATOR} | {"losses_": losses}
+        if not all(np.isfinite(array).all() for array in state.values()):
+            raise InputError(f"Training {self.name} diverged. Lower `rate` or `lambda_p`.")
+        return self.copy().restore(state | {"key_": key_of(context)})
+
+    def _check(self) -> None:
+        for key in ("width", "latent", "steps", "batch", "rate", "critic_rate"):
+            if not getattr(self, key) > 0:
+                raise InputError(f"`{key}` of {self.name} must be above 0.")
+        for key in ("alpha", "lambda_p", "lambda_u", "noise"):
+            if not getattr(self, key) >= 0:
+                raise InputError(f"`{key}` of {self.name} must be 0 or more.")
+        if self.device.startswith("cuda") and not torch.cuda.is_available():
+            raise InputError(f"Device {self.device!r} was asked for, but torch finds no GPU.")
+
+
+@dataclass(repr=False, eq=False)
+class ALFR(Adversarial, name="alfr"):
+    """Edwards and Storkey's censored autoencoder: the adversary, then everything else."""
+
+    turns = (("adversary",), (*GENERATOR, "provider"))
+
+    def critic_loss(self, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
+        return -L
+
+
+@dataclass(repr=False, eq=False)
+class UAEPUPET(Adversarial, name="uae-pupet"):
+    """Mandal, Amariucai and Wei's noisy autoencoder: the generator, then both classifiers."""
+
+    turns = (GENERATOR, ("adversary", "provider"))
+
+    noise: float = 0.1
+
+    def critic_loss(self, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
+        return l_p + l_u

@@ -1,0 +1,208 @@
+"""Balanced cells: release one of a few rows, chosen so that it says little of the private label."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from sklearn.cluster import kmeans_plusplus
+
+from harmonize.data.groups import Array, Group
+from harmonize.errors import InputError
+from harmonize.mechanisms import balance
+from harmonize.mechanisms.balance import Cells, Population
+from harmonize.mechanisms.base import Context, Mechanism, key_of, row_uniforms, table_rng
+from harmonize.mechanisms.classifiers import fit_posterior, probabilities
+
+MIN_PEOPLE = 20  # in any cell
+ROWS_PER_CELL = 120  # on average, at the least: small tables get fewer cells
+MAX_PUBLISHED = 32  # combinations of published labels; rarer ones are pooled
+SHAPING_ROWS, SOLVING_ROWS = 20_000, 64_000
+SHAPING_TURNS, SOLVING_TURNS = 14, 12
+SLACK = 0.001  # by which the expected leak may exceed the budget
+STIFFNESS = (0.05, 5000.0)
+
+
+@dataclass(repr=False, eq=False)
+class Certified(Mechanism, name="certified"):
+    """Sends each row to one of at most `cells` cells, and releases the cell's average row.
+
+    `budget` is how far the best attacker may rise above the floor, in accuracy and in balanced
+    accuracy. The floor is what the published labels give away alone or, without `given_labels`,
+    the majority rate. `variation` adds noise of that many times the spread within the cell.
+
+    The budget is met under fitted posteriors. What holds without them is the certificate, which
+    `harmonize.audit.certificate` computes from `assign`.
+    """
+
+    budget: float = 0.01
+    cells: int = 128
+    given_labels: bool = True
+    variation: float = 0.0
+    utility_weight: float = 2.0
+    others_weight: float = 0.5
+    temperature: float = 0.025
+
+    def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
+        self._check(context.own)
+        rng = np.random.default_rng(context.seed)
+        self.key_ = key_of(context)
+        self._fit_posteriors(X, private, utility, context)
+
+        pool = np.concatenate([X, context.own.features], dtype=np.float32)
+        pool = pool[rng.permutation(len(pool))[:SOLVING_ROWS]]
+        self.variance_ = np.array([max(float(pool.var(0).sum()), 1e-6)])
+        parts = self._describe(pool)
+        people = Population.of(*parts)
+        self.rates_ = people.rates
+
+        sample = Population.of(*(part[:SHAPING_ROWS] for part in parts))
+        count = int(np.clip(len(context.own.features) // ROWS_PER_CELL, 2, self.cells))
+        cells, stiffness = self._shape(sample, min(count, self.cells), rng)
+        converged = self._solve(cells, people, stiffness, context.own)
+
+        design = balance.design_of(people.points, people.tilts)
+        values = np.hstack([np.ones((len(pool), 1), np.float32), pool, pool**2])
+        sums, _ = balance.cell_sums(design, self.coefficients_, values)
+        means, squares = np.split(sums[:, 1:] / sums[:, :1], 2, axis=1)
+        self.rows_ = means.astype(np.float32)
+        self.spread_ = np.sqrt(np.maximum(squares - means**2, 0)).astype(np.float32)
+        self.warnings_ = self._review(X, utility, converged)
+        return self
+
+    def assign(self, X: Array, persons: Array | None = None) -> Array:
+        """Each row's cell. Asking again gives the same answer, so asking again teaches nothing."""
+        draws = row_uniforms(self.key_, X, persons)
+        cells = np.zeros(len(X), np.int64)
+        for start in range(0, len(X), 8192):
+            rows = slice(start, start + 8192)
+            points, published, private = self._describe(X[rows].astype("f4").astype("f8"))
+            design = balance.design_of(points, balance.tilts(published, private, self.rates_))
+            shares, _ = balance.choices(design, self.coefficients_)
+            cells[rows] = (shares.cumsum(1)[:, :-1] <= draws[rows, None]).sum(1)
+        return cells
+
+    def transform(self, X: Array, persons: Array | None = None) -> Array:
+        cells = self.assign(X, persons)
+        if not self.variation:
+            return self.rows_[cells]
+        noise = table_rng(self.key_, X).standard_normal(X.shape, np.float32)
+        return self.rows_[cells] + self.variation * self.spread_[cells] * noise
+
+    def _fit_posteriors(self, X: Array, private: Array, utility: Array, context: Context) -> None:
+        """η and the utility from the others' rows; their labels from this group's rows."""
+        own, seed = context.own, context.seed
+        self.private_ = fit_posterior(X, private, seed)
+        tasks = [(X, utility)] + [(own.features, held.utility) for held in own.labels.values()]
+        networks = [fit_posterior(rows, labels, seed) for rows, labels in tasks]
+        self.utilities_ = np.concatenate(networks)
+        self.utility_ends_ = np.cumsum([len(network) for network in networks])
+        self.published_ = np.zeros(0, np.float32)
+        if self.given_labels and own.labels:
+            _, codes, counts = np.unique(
+                own.published, axis=0, return_inverse=True, return_counts=True
+            )
+            ranks = np.argsort(np.argsort(-counts, kind="stable"))
+            pooled = np.minimum(ranks, MAX_PUBLISHED - 1)[codes]
+            self.published_ = fit_posterior(own.features, pooled, seed)
+
+    def _utilities(self, X: Array) -> list[tuple[float, Array]]:
+        """The weight and posterior of this group's utility label, then of each other group's."""
+        networks = np.split(self.utilities_, self.utility_ends_[:-1])
+        weights = [self.utility_weight] + [self.others_weight] * (len(networks) - 1)
+        return [(w, probabilities(net, X)) for w, net in zip(weights, networks, strict=True)]
+
+    def _describe(self, X: Array) -> tuple[Array, Array, Array]:
+        """Each row's point, P(d | x) and η(x). A wrong utility label costs its weight."""
+        blocks = [X / float(self.variance_[0]) ** 0.5]
+        blocks += [(weight / 2) ** 0.5 * shares for weight, shares in self._utilities(X)]
+        published = probabilities(self.published_, X) if self.published_.size else X[:, :1] * 0 + 1
+        return np.hstack(blocks), published, probabilities(self.private_, X)
+
+    def _decide(self, centres: Array, columns: int) -> Array:
+        """Give each centre one class of each utility label, so that distance counts errors."""
+        utilities = self._utilities(np.zeros((1, columns), np.float32))
+        edges = np.cumsum([columns] + [shares.shape[1] for _, shares in utilities])
+        for (weight, _), (start, end) in zip(utilities, pairwise(edges), strict=True):
+            chosen = centres[:, start:end].argmax(1)
+            centres[:, start:end] = (weight / 2) ** 0.5 * np.eye(end - start)[chosen]
+        return centres
+
+    def _shape(
+        self, people: Population, count: int, rng: np.random.Generator
+    ) -> tuple[Cells, float]:
+        """Alternate k-means steps with balancing, while the stiffness closes in on the budget."""
+        columns = int(self.private_[1])
+        start, _ = kmeans_plusplus(people.points, count, random_state=int(rng.integers(2**31)))
+        cells = Cells(self._decide(start, columns), people.tilts.shape[1], self.temperature)
+        stiffness = 4.0
+        for _ in range(SHAPING_TURNS):
+            cells.balance(people, stiffness, iterations=6)
+            means, joint = cells.contents(people)
+            cells.centres = self._decide(means, columns)
+            stiffness = self._adjust(stiffness, balance.gain(joint), power=0.5)
+        return cells, stiffness
+
+    def _solve(self, cells: Cells, people: Population, stiffness: float, own: Group) -> bool:
+        """With the centres fixed, merge small cells and meet the budget. Say whether that worked."""
+        solved, turns = False, 0
+        while True:
+            solved = cells.balance(people, stiffness, iterations=60)
+            leak = balance.gain(cells.contents(people)[1])
+            self.coefficients_, self.expected_leak_ = cells.coefficients, np.array([leak])
+            solved = solved and leak <= self.budget + SLACK
+            spent = leak >= 0.6 * self.budget or stiffness == STIFFNESS[0] or turns >= 3
+            turns += 1
+            if (solved and spent) or turns >= SOLVING_TURNS:
+                sizes = self._sizes(own)
+                if sizes.min() >= MIN_PEOPLE:
+                    return solved
+                small = np.argsort(sizes)[: min((sizes < MIN_PEOPLE).sum(), len(sizes) // 2)]
+                cells.keep(np.delete(np.arange(len(sizes)), small))
+            elif not 0.6 * self.budget <= leak <= self.budget + SLACK:
+                stiffness = self._adjust(stiffness, leak, power=0.8)
+
+    def _adjust(self, stiffness: float, leak: float, power: float) -> float:
+        ratio = (leak + SLACK / 4) / (0.9 * self.budget + SLACK / 2)
+        return float(np.clip(stiffness * np.clip(ratio**power, 0.5, 3), *STIFFNESS))
+
+    def _sizes(self, own: Group) -> Array:
+        """How many of the group's people each cell holds."""
+        cells = self.assign(own.features, own.persons)
+        if own.persons is not None:
+            cells = np.unique(np.column_stack([cells, own.persons]), axis=0)[:, 0]
+        return np.bincount(cells, minlength=self.coefficients_.shape[1])
+
+    def _review(self, X: Array, utility: Array, converged: bool) -> list[str]:
+        """What the user must be told about this fit."""
+        warnings = []
+        if not converged:
+            warnings.append(
+                f"The solver did not converge: it expects a leak of {self.expected_leak_[0]:.3f} "
+                f"for a budget of {self.budget:g}. Use fewer `cells`, or a larger `budget`."
+            )
+        X, utility = X[:SHAPING_ROWS], utility[:SHAPING_ROWS]
+        counts = np.zeros((len(self.rows_), utility.max() + 1))
+        np.add.at(counts, (self.assign(X), utility), 1)
+        chance, after = counts.sum(0).max() / len(X), counts.max(1).sum() / len(X)
+        before = float((self._utilities(X)[0][1].argmax(1) == utility).mean())
+        if before - chance > 0.02 and after - chance < (before - chance) / 2:
+            warnings.append(
+                f"A budget of {self.budget:g} costs most of the utility: about {after:.2f} is left "
+                f"of {before:.2f}, where guessing gives {chance:.2f}. The two labels are too "
+                "closely tied to keep one and hide the other."
+            )
+        return warnings
+
+    def _check(self, own: Group) -> None:
+        if not 0 <= self.budget <= 0.5:
+            raise InputError(f"`budget` must lie between 0 and 0.5, not {self.budget}.")
+        for key in ("cells", "temperature"):
+            if not getattr(self, key) > 0:
+                raise InputError(f"`{key}` of {self.name} must be above 0.")
+        for key in ("variation", "utility_weight", "others_weight"):
+            if not getattr(self, key) >= 0:
+                raise InputError(f"`{key}` of {self.name} must be 0 or more.")
+        people = len(own.features if own.persons is None else np.unique(own.persons))
+        if people < MIN_PEOPLE:
+            raise InputError(f"Group {own.name!r} has {people} people; a cell needs {MIN_PEOPLE}.")

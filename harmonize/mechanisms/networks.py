@@ -1,0 +1,109 @@
+"""Many small networks trained as one: independent copies stacked along a leading axis.
+
+Tensors are (copies, columns, rows). Each copy has its own random stream and its own slice of every
+tensor, so it learns what it would learn alone, while the cost of dispatching a step is shared.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harmonize.data.groups import Array
+
+Sizes = tuple[int, ...]
+
+
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
+    """On a CPU, NumPy's BLAS has kernels for small matrices that torch's lacks."""
+    return torch.from_numpy(a.detach().numpy() @ b.detach().numpy()) if a.is_cpu else a @ b
+
+
+def _layers(weights: Tensor, sizes: Sizes) -> list[tuple[Tensor, Tensor]]:
+    """Each layer's matrix and bias, as views of the flat weights."""
+    parts = weights.split([n for i, o in pairwise(sizes) for n in (o * i, o)], dim=1)
+    pairs = zip(parts[::2], parts[1::2], sizes[1:], strict=True)
+    return [(w.view(len(w), o, -1), b.unsqueeze(2)) for w, b, o in pairs]
+
+
+class _Perceptron(torch.autograd.Function):
+    """A whole ReLU network as a single node of the autograd graph."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor, sizes: Sizes) -> Tensor:
+        ctx.layers, ctx.inputs = _layers(weights, sizes), []
+        for depth, (w, b) in enumerate(ctx.layers):
+            ctx.inputs.append(x.relu_() if depth else x)
+            x = _matmul(w, x).add_(b)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        to_input, to_weights, _ = ctx.needs_input_grad
+        grad, parts = grads[0].contiguous(), []
+        for depth, x in reversed(list(enumerate(ctx.inputs))):
+            if to_weights:
+                parts += [grad.sum(2), _matmul(grad, x.mT).flatten(1)]
+            if depth or to_input:
+                grad = _matmul(ctx.layers[depth][0].mT, grad)
+            if depth:
+                torch.ops.aten.threshold_backward.grad_input(grad, x, 0, grad_input=grad)
+        return grad if to_input else None, torch.cat(parts[::-1], 1) if to_weights else None, None
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Copies of one ReLU network. Row i of `weights` holds all the weights of copy i."""
+
+    sizes: Sizes
+    weights: Tensor
+
+    @classmethod
+    def fresh(cls, sizes: Sizes, rngs: Sequence[np.random.Generator], device: str = "cpu") -> Self:
+        """One copy for each random stream, initialized as `torch.nn.Linear` does."""
+        bounds = np.concatenate([np.full(o * i + o, i**-0.5) for i, o in pairwise(sizes)])
+        weights = np.stack([rng.uniform(-bounds, bounds) for rng in rngs])
+        return cls(sizes, torch.tensor(weights, dtype=torch.float32, device=device))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return _Perceptron.apply(x, self.weights, self.sizes)
+
+    def export(self, copy: int) -> Array:
+        """One copy as a plain vector for `run`: the depth, the sizes, then the weights."""
+        weights = self.weights[copy].detach().cpu().numpy()
+        return np.concatenate([[len(self.sizes)], self.sizes, weights], dtype=np.float32)
+
+
+def run(network: Array, rows: Array) -> Array:
+    """Pass (rows, columns) through an exported network, at the precision of `rows`."""
+    start = 1 + int(network[0])
+    sizes = tuple(int(size) for size in network[1:start])
+    stack = Stack(sizes, torch.from_numpy(network[None, start:].astype(rows.dtype)))
+    chunks = np.array_split(rows, 1 + len(rows) // 2048)
+    return np.concatenate([stack(torch.tensor(chunk.T[None]))[0].numpy().T for chunk in chunks])
+
+
+def batches(
+    tables: Sequence[Sequence[Array]],
+    size: int,
+    rngs: Sequence[np.random.Generator],
+    device: str = "cpu",
+) -> Iterator[list[Tensor]]:
+    """Endless batches, reshuffled each epoch. `tables[k][i]` is the k-th array of copy i."""
+    rows = len(tables[0][0])
+    size = min(size, rows)
+    flat = [torch.from_numpy(np.concatenate(table)).to(device) for table in tables]
+    while True:
+        order = np.stack([rng.permutation(rows) + i * rows for i, rng in enumerate(rngs)])
+        for index in torch.from_numpy(order).to(device).split(size, dim=1)[: rows // size]:
+            picked = [t.index_select(0, index.flatten()).unflatten(0, index.shape) for t in flat]
+            yield [t.mT.contiguous() if t.ndim == 3 else t for t in picked]
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """The loss of every row, shaped (copies, rows)."""
+    return -logits.log_softmax(1).gather(1, labels.unsqueeze(1)).squeeze(1)
