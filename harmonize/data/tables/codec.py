@@ -1,0 +1,148 @@
+"""A table as a matrix for the mechanisms, and their output as a table again."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pydantic import TypeAdapter, ValidationError
+
+from harmonize.data.tables.coders import CategoryCoder, NumberCoder
+from harmonize.data.tables.limits import check_limit
+from harmonize.data.tables.spelling import match_name, suggestion
+from harmonize.data.tables.table import as_categorical, kind_of
+from harmonize.errors import InputError
+
+FORMAT = 1
+MIN_COUNT = 5  # a category that fewer people have is never decoded
+TARGET_WIDTH = 200
+CAPS = range(64, 7, -1)  # categories kept in a column: the largest that meets the target
+
+
+@dataclass(frozen=True)
+class Codec:
+    """Encodes each row on its own, and decodes to the user's names, units and categories."""
+
+    coders: list[NumberCoder | CategoryCoder]
+
+    @classmethod
+    def fit(
+        cls, frame: pd.DataFrame, people: ArrayLike | None = None, min_count: int = MIN_COUNT
+    ) -> "Codec":
+        """Fit on feature columns. With `people`, one a row, rarity counts people and not rows."""
+        if frame.empty:
+            raise InputError("There are no rows or no feature columns to encode.")
+        if not frame.columns.is_unique:
+            raise InputError("Two feature columns have the same name. Rename one.")
+        texts = {
+            name: as_categorical(column)
+            for name, column in frame.items()
+            if kind_of(column) == "categorical" or column.isna().all()
+        }
+        counts = {name: _counts(name, column) for name, column in texts.items()}
+        common = {n: _common(texts[n], counts[n], people, min_count) for n in texts}
+
+        def width(cap: int) -> int:
+            slots = (min(len(counts[n]), min(len(common[n]), cap) + 1) for n in texts)
+            return frame.shape[1] - len(texts) + sum(slots)
+
+        cap = next((cap for cap in CAPS if width(cap) <= TARGET_WIDTH), CAPS[-1])
+        return cls(
+            [
+                CategoryCoder.fit(name, counts[name], common[name][:cap], column.isna().sum())
+                if name in texts
+                else NumberCoder.fit(name, column)
+                for name, column in frame.items()
+            ]
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return [coder.name for coder in self.coders]
+
+    @property
+    def width(self) -> int:
+        """The number of encoded columns; constant columns take none."""
+        return sum(coder.width for coder in self.coders)
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        """Where each column lies in the encoded matrix."""
+        ends = np.cumsum([coder.width for coder in self.coders]).tolist()
+        return {c.name: slice(end - c.width, end) for c, end in zip(self.coders, ends, strict=True)}
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        """A finite float32 matrix. Columns are found by name, and others are ignored."""
+        encoded = np.empty((len(frame), self.width), dtype=np.float32)
+        for coder, span in zip(self.coders, self.slices.values(), strict=True):
+            encoded[:, span] = coder.encode(_column(frame, coder.name))
+        return encoded
+
+    def unseen(self, frame: pd.DataFrame) -> dict[str, list[str]]:
+        """The categories in `frame` that were not there at fitting, for the columns with any."""
+        found = {
+            coder.name: coder.unseen(_column(frame, coder.name))
+            for coder in self.coders
+            if isinstance(coder, CategoryCoder)
+        }
+        return {name: values for name, values in found.items() if values}
+
+    def decode(self, encoded: ArrayLike) -> pd.DataFrame:
+        """The nearest valid row for each row of the matrix."""
+        matrix = np.asarray(encoded)
+        if matrix.ndim != 2 or matrix.shape[1] != self.width:
+            raise InputError(f"Expected rows of {self.width} numbers, not shape {matrix.shape}.")
+        if not np.isfinite(matrix).all():
+            raise InputError(
+                "The mechanism's output is not finite, so its fit diverged. "
+                "Lower its learning rate, or choose another `mechanism`."
+            )
+        spans = self.slices
+        return pd.DataFrame({c.name: c.decode(matrix[:, spans[c.name]]) for c in self.coders})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON. It holds rare categories and extremes, so it is as private as the table."""
+        return {"format": FORMAT, **asdict(self)}
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> "Codec":
+        if not isinstance(state, dict) or state.get("format") != FORMAT:
+            raise InputError(f"The saved encoding is not in format {FORMAT}. Run the study again.")
+        try:
+            return TypeAdapter(cls).validate_python(state)
+        except ValidationError:
+            raise InputError("The saved encoding is damaged. Run the study again.") from None
+
+
+def _counts(name: str, column: pd.Series) -> pd.Series:
+    """Rows in each category, commonest first and alphabetical on a tie."""
+    try:
+        check_limit("categories in a feature", len(column.cat.categories))
+    except InputError as error:
+        raise InputError(
+            f"Column {name!r} has {error} An identifier belongs under `ignore`."
+        ) from None
+    return column.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+
+
+def _common(
+    column: pd.Series, counts: pd.Series, people: ArrayLike | None, least: int
+) -> list[str]:
+    if people is not None:
+        counts = (
+            pd.Series(pd.factorize(pd.Series(people))[0])
+            .groupby(column)
+            .nunique()
+            .reindex(counts.index)
+        )
+    return counts.index[counts >= least].tolist()
+
+
+def _column(frame: pd.DataFrame, name: str) -> pd.Series:
+    if name in frame:
+        return frame[name]
+    names = [str(column) for column in frame.columns]
+    if (found := match_name(str(name), names)) is None:
+        raise InputError(f"The feature column {name!r} is missing.{suggestion(str(name), names)}")
+    return frame.iloc[:, names.index(found)]

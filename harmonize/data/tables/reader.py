@@ -1,0 +1,158 @@
+"""From a file or a DataFrame to a typed table."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from harmonize.data.tables.columns import TextColumn, gap_numbers
+from harmonize.data.tables.delimited import read_delimited
+from harmonize.data.tables.grid import SPACE, Grid, cell_text
+from harmonize.data.tables.layout import find_layout
+from harmonize.data.tables.limits import check_shape
+from harmonize.data.tables.options import DEFAULTS, ReadOptions
+from harmonize.data.tables.sources import is_workbook, read_parquet, read_workbook, unpack
+from harmonize.data.tables.spelling import fold_value, match_name, suggestion
+from harmonize.data.tables.table import Table, as_categorical
+from harmonize.data.tables.writer import unescape
+from harmonize.errors import InputError
+
+
+def read_table(path: str | Path, options: ReadOptions = DEFAULTS) -> Table:
+    """Read CSV, TSV, xlsx or Parquet, which may be inside gzip or zip."""
+    notes: list[str] = []
+    with _blaming(str(path)):
+        data = unpack(Path(path), options, notes)
+        if data.startswith(b"PAR1"):
+            return _from_frame(read_parquet(data), options, notes)
+        if is_workbook(data):
+            return _from_grid(read_workbook(data, options, notes), ".", options, notes)
+        grid, separator = read_delimited(data, options, notes)
+        # Semicolons are how spreadsheets save where the comma may be the decimal mark.
+        return _from_grid(grid, None if separator == ";" else ".", options, notes)
+
+
+def tidy(frame: pd.DataFrame, options: ReadOptions = DEFAULTS, name: str = "table") -> Table:
+    """Type and clean a DataFrame as `read_table` does a file. Its index is not used."""
+    with _blaming(name):
+        return _from_frame(frame, options, [])
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _from_grid(grid: Grid, decimal: str | None, options: ReadOptions, notes: list[str]) -> Table:
+    layout = find_layout(grid, options, notes)
+    cells = {j: grid.column(j, layout.rows).dictionary_encode() for j in range(len(layout.names))}
+    kept = [j for j in cells if layout.names[j] or cells[j].dictionary.to_pylist() != [""]]
+    if len(kept) < len(cells):
+        notes.append(f"Skipped {len(cells) - len(kept)} empty columns that have no name.")
+    names = _clean_names([layout.names[j] for j in kept], notes)
+    options = _for_names(options, names, notes)
+    columns: dict[str, TextColumn | pd.Series] = {
+        name: TextColumn(
+            name,
+            pd.Series(cells[j].dictionary, dtype="str"),
+            cells[j].indices.to_numpy(),
+            options,
+            lambda row: grid.where(layout.rows[row]),
+        )
+        for name, j in zip(names, kept, strict=True)
+    }
+    return _convert(columns, decimal, options, notes)
+
+
+def _from_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> Table:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"expected a pandas DataFrame, not {type(frame).__name__}.")
+    if frame.empty:
+        raise InputError("has no rows of data, or no columns.")
+    check_shape(*frame.shape)
+    names = _clean_names([str(name) for name in frame.columns], notes)
+    options = _for_names(options, names, notes)
+    columns = {
+        name: _frame_column(name, frame.iloc[:, j].reset_index(drop=True), options)
+        for j, name in enumerate(names)
+    }
+    return _convert(columns, ".", options, notes)
+
+
+def _frame_column(name: str, column: pd.Series, options: ReadOptions) -> TextColumn | pd.Series:
+    """Keep a column that already has its type; send any other through the rules for text."""
+    where: Callable[[int], str] = lambda row: f"row {row + 1}"  # noqa: E731
+    declared = "categorical" if name in options.exact else options.types.get(name)
+    if column.dtype.kind == "M" and declared in (None, "date"):
+        dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        return dates.astype("datetime64[us]")
+    if column.dtype.kind in "iuf" and declared != "date":
+        numbers = column.to_numpy(dtype=float, na_value=np.nan)
+        if column.dtype == "float32":  # 0.1 and not 0.10000000149
+            numbers = column.to_numpy().astype(str).astype(float)
+        gap = np.isin(numbers, gap_numbers(options))
+        if (infinite := np.isinf(numbers) & ~gap).any():
+            raise InputError(
+                f"{where(int(infinite.argmax()))}, column {name!r}: the value is infinite. "
+                "Correct it, or list it under `missing`."
+            )
+        if column.dtype.kind == "f" or not (np.abs(numbers) >= 2**53).any():
+            typed = pd.Series(np.where(gap, np.nan, numbers))
+            return as_categorical(typed) if declared == "categorical" else typed
+    try:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    except TypeError:
+        raise InputError(f"column {name!r} holds lists or records. Flatten it.") from None
+    texts = pd.Series(map(partial(cell_text, decimal=options.decimal), distinct), dtype="str")
+    return TextColumn(name, texts.str.strip(SPACE).replace("nan", ""), codes, options, where)
+
+
+def _convert(
+    columns: dict[str, TextColumn | pd.Series],
+    decimal: str | None,
+    options: ReadOptions,
+    notes: list[str],
+) -> Table:
+    """Type the text columns. Those with a clear decimal mark settle it for the others."""
+    marks = {c.decimal_evidence() for c in columns.values() if isinstance(c, TextColumn)} - {None}
+    if marks:
+        decimal = marks.pop() if len(marks) == 1 else None
+    typed = {
+        name: column.convert(decimal, notes) if isinstance(column, TextColumn) else column
+        for name, column in columns.items()
+    }
+    return Table(pd.DataFrame(typed), notes, frozenset(options.exact))
+
+
+def _clean_names(given: Sequence[str], notes: list[str]) -> list[str]:
+    names: dict[str, str] = {}
+    for position, text in enumerate(unescape(pd.Series(given, dtype="str")), 1):
+        name = " ".join(unicodedata.normalize("NFC", text).strip(SPACE).split())
+        if not name:
+            name = f"column_{position}"
+            notes.append(f"Column {position} has no name, so it is called {name}.")
+        if fold_value(name) in names:
+            raise InputError(
+                f"two columns are called {name!r} (the second is column {position}). "
+                "Rename one, or set `header_row` or `columns`."
+            )
+        names[fold_value(name)] = name
+    return list(names.values())
+
+
+def _for_names(options: ReadOptions, names: list[str], notes: list[str]) -> ReadOptions:
+    """The options in this table's spelling. They may serve other files, with other columns."""
+    found = {name: match_name(name, names) for name in [*options.types, *options.exact]}
+    for name in options.types:
+        if found[name] is None:
+            notes.append(f"`types` names {name!r}, which is not here.{suggestion(name, names)}")
+    types = {found[name]: kind for name, kind in options.types.items() if found[name]}
+    exact = [found[name] for name in options.exact if found[name]]
+    return options.model_copy(update={"types": types, "exact": exact})

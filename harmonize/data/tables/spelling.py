@@ -1,0 +1,78 @@
+"""When two spellings mean the same name or value."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+
+PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+def fold_value(value: str) -> str:
+    """Ignore case, stray spaces, the composition of accents and a trailing full stop."""
+    text = " ".join(unicodedata.normalize("NFC", value).casefold().split())
+    return text.removesuffix(".").rstrip() or text
+
+
+def fold_name(name: str) -> str:
+    """Ignore also whether words are joined by spaces, by underscores or not at all."""
+    return re.sub(r"[ _]", "", fold_value(name)) or name
+
+
+def match_name(name: str, candidates: Iterable[str]) -> str | None:
+    """The one column that `name` means, if there is one."""
+    return _match(name, list(candidates), fold_value, fold_name)
+
+
+def match_value(value: object, candidates: Iterable[str]) -> str | None:
+    """The one category that `value` means, if there is one. The number 7 means "07" too."""
+    return _match(str(value), list(candidates), fold_value, fold_number)
+
+
+def fold_number(text: str) -> object:
+    return Decimal(text) if PLAIN_NUMBER.fullmatch(text) else text
+
+
+def _match(text: str, candidates: list[str], *folds: Callable[[str], object]) -> str | None:
+    if text in candidates:
+        return text
+    for fold in folds:
+        key = fold(text)
+        found = {candidate for candidate in candidates if fold(candidate) == key}
+        if len(found) == 1:
+            return found.pop()
+    return None
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(candidates), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def respellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """Map each variant spelling to the commonest one, preferring one without a full stop."""
+    usual: dict[str, str] = {}
+    ranked = sorted(counts, key=lambda value: (value.endswith("."), -counts[value], value))
+    chosen = {value: usual.setdefault(fold_value(value), value) for value in ranked}
+    return {old: new for old, new in chosen.items() if old != new}
+
+
+def is_identifier(distinct: int, rows: int) -> bool:
+    """Whether values hardly repeat, so that "aB3" and "Ab3" are likely to be two things."""
+    return distinct > max(100, rows / 2)
+
+
+def merge_note(column: str, changes: Mapping[str, str]) -> str:
+    merged = listing(f"{quoted(old)} as {quoted(new)}" for old, new in changes.items())
+    return f"Column {column!r}: merged spellings, reading {merged}."
+
+
+def quoted(value: str) -> str:
+    return repr(value if len(value) <= 40 else value[:37] + "...")
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
