@@ -143,9 +143,7 @@ def _attacks(release: Release, guess: Array | None) -> Iterator[tuple[str, Probl
 def _one_hot(train: Array, test: Array) -> tuple[Array, Array]:
     """A column for each class of each label, or just one for a label with two classes."""
     codes = np.vstack([train, test])
-    columns = [
-        column == c for column in codes.T for c in range(column.max() <= 1, max(column.max(), 1) + 1)
-    ]
+    columns = [c == k for c in codes.T for k in ([1] if c.max() < 2 else range(c.max() + 1))]
     both = np.column_stack(columns).astype(np.float32)
     return both[: len(train)], both[len(train) :]
 
