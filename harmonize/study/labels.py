@@ -1,0 +1,106 @@
+"""From a label's column to its classes, the same in every file that holds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from harmonize.data.groups import Array
+from harmonize.data.tables import match_value
+from harmonize.data.tables.table import as_categorical, kind_of, number_text
+from harmonize.errors import InputError
+from harmonize.study.spec import Label, suggest
+
+MAX_CLASSES = 20
+MIN_CLASS_ROWS = 10  # a rarer class can be neither learned nor audited, and would name its people
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A label as it is published: its column's name, and the text of each class code."""
+
+    column: str
+    names: list[str]
+
+    def text(self, codes: Array) -> pd.Categorical:
+        return pd.Categorical.from_codes(codes, pd.Index(self.names, dtype="str"))
+
+
+def classify(
+    rule: Label, columns: Mapping[str, pd.Series], key: str, warnings: list[str]
+) -> tuple[Classes, dict[str, Array]]:
+    """The classes of one label, and its codes in each file. A row with no usable class gets -1."""
+    name = str(next(iter(columns.values())).name)
+    values = _cut(rule, pd.concat(columns.values(), ignore_index=True), key)
+    sizes = values.value_counts(sort=False)
+    usable = sizes.index[sizes >= MIN_CLASS_ROWS].tolist()
+    codes = values.cat.set_categories(usable).cat.codes.to_numpy(np.int64)
+    ends = np.cumsum([len(column) for column in columns.values()])
+    by_file = dict(zip(columns, np.split(codes, ends[:-1]), strict=True))
+
+    for file, own in by_file.items():
+        if len(np.unique(own[own >= 0])) < 2:
+            raise InputError(
+                f"{file}: `{key}` (column {name!r}) has one class or none with {MIN_CLASS_ROWS} "
+                "rows or more. A label needs two: check the column, `above` and `one_of`."
+            )
+        if gaps := int(columns[file].isna().sum()):
+            warnings.append(f"{file}: left out {gaps:,} rows with a gap in the label {name!r}.")
+        if rare := int((own < 0).sum()) - gaps:
+            warnings.append(
+                f"{file}: left out {rare:,} rows whose class of {name!r} has fewer than "
+                f"{MIN_CLASS_ROWS} rows. To keep them, pool classes with `one_of`."
+            )
+    _require_one_spelling(Classes(name, usable), by_file)
+    return Classes(name, usable), by_file
+
+
+def _cut(rule: Label, column: pd.Series, key: str) -> pd.Series:
+    if rule.above is not None:
+        if kind_of(column) != "numeric":
+            raise InputError(
+                f"`{key}`: `above` needs numbers, but column {column.name!r} is "
+                f"{kind_of(column)}. Use `one_of`, or set the column under `types`."
+            )
+        limit = number_text(rule.above)
+        return _two_classes(column, column > rule.above, f"<={limit}", f">{limit}")
+    values = as_categorical(column)
+    known = values.cat.categories.tolist()
+    if rule.one_of is not None:
+        chosen = []
+        for value in rule.one_of:
+            if (found := match_value(value, known)) is None:
+                hint = suggest(str(value), known)
+                raise InputError(f"`{key}`: column {column.name!r} never holds {value!r}. {hint}")
+            chosen.append(found)
+        inside = " or ".join(chosen)
+        outside = f"not {inside}" if len(chosen) == 1 else "none of " + ", ".join(chosen)
+        return _two_classes(column, values.isin(chosen), outside, inside)
+    if len(known) > MAX_CLASSES:
+        raise InputError(
+            f"`{key}`: column {column.name!r} has {len(known):,} values, and a label may have "
+            f"{MAX_CLASSES} classes. Cut it with `above`, or pool values with `one_of`."
+        )
+    return values
+
+
+def _two_classes(column: pd.Series, holds: pd.Series, no: str, yes: str) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(np.where(column.isna(), -1, holds), [no, yes]))
+
+
+def _require_one_spelling(classes: Classes, by_file: Mapping[str, Array]) -> None:
+    """Two files that each have a common class the other lacks spell one class in two ways."""
+    shares = {
+        file: np.bincount(codes[codes >= 0], minlength=len(classes.names)) / len(codes)
+        for file, codes in by_file.items()
+    }
+    for (first, a), (second, b) in combinations(shares.items(), 2):
+        only_a, only_b = (a > 0.05) & (b == 0), (b > 0.05) & (a == 0)
+        if only_a.any() and only_b.any():
+            raise InputError(
+                f"The label {classes.column!r} has the class {classes.names[only_a.argmax()]!r} "
+                f"in {first} but {classes.names[only_b.argmax()]!r} in {second}. Spell its "
+                "classes alike, or list both spellings under `one_of`."
+            )
