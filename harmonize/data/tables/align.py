@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from harmonize.data.tables.numerals import matches
+from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import (
     fold_number,
     is_identifier,
@@ -74,7 +75,7 @@ def _one_type(name: str, columns: Columns, notes: Notes) -> Columns:
     return {k: c if c.notna().any() else model.reindex(c.index) for k, c in columns.items()}
 
 
-def _numbers_as_codes(name: str, columns: Columns, kinds: dict, notes: Notes) -> Columns:
+def _numbers_as_codes(name: str, columns: Columns, kinds: dict[Kind, str], notes: Notes) -> Columns:
     """Numbers in one file and codes in another are all codes. Numbers and words are an error."""
     labels = pd.Series(
         [

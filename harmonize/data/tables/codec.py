@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from harmonize.data.tables.coders import CategoryCoder, NumberCoder
 from harmonize.data.tables.limits import check_limit
+from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import match_name, suggestion
 from harmonize.data.tables.table import as_categorical, kind_of
 from harmonize.errors import InputError
@@ -48,7 +49,7 @@ class Codec:
             return frame.shape[1] - len(texts) + sum(slots)
 
         cap = next((cap for cap in CAPS if width(cap) <= TARGET_WIDTH), CAPS[-1])
-        return cls(
+        codec = cls(
             [
                 CategoryCoder.fit(name, counts[name], common[name][:cap], column.isna().sum())
                 if name in texts
@@ -56,10 +57,21 @@ class Codec:
                 for name, column in frame.items()
             ]
         )
+        if not codec.width:
+            raise InputError(
+                "No feature varies: each is constant, empty or an identifier. "
+                "Check `ignore` and `types`."
+            )
+        return codec
 
     @property
     def columns(self) -> list[str]:
         return [coder.name for coder in self.coders]
+
+    @property
+    def types(self) -> dict[str, Kind]:
+        """Each column's type. As `ReadOptions.types`, they make new rows read like the old."""
+        return {coder.name: coder.kind for coder in self.coders}
 
     @property
     def width(self) -> int:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import fold_number, fold_value
 from harmonize.data.tables.table import as_categorical, kind_of
 from harmonize.errors import InputError
@@ -16,6 +18,7 @@ MAX_SCORE = 10.0  # no encoded number is further from zero
 MAX_LEVELS = 12  # a column with so few distinct numbers decodes to those numbers only
 MIN_VARIANCE = 0.1  # keeps the rare class of a nearly constant column from being blown up
 EPOCH = np.datetime64(0, "us")
+DateUnit = Literal["D", "s"]
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,12 @@ class NumberCoder:
     std: float
     decimals: int
     levels: list[float]
-    date_unit: str | None  # dates are counted in days ("D") or seconds ("s") since 1970
+    date_unit: DateUnit | None  # dates are counted in days ("D") or seconds ("s") since 1970
 
     @classmethod
     def fit(cls, name: str, column: pd.Series) -> "NumberCoder":
         known = column.dropna()
-        unit = None
+        unit: DateUnit | None = None
         if kind_of(column) == "date":
             unit = "D" if (known == known.dt.normalize()).all() else "s"
         x = _as_numbers(name, known, unit)
@@ -44,12 +47,7 @@ class NumberCoder:
             raise InputError(f"Column {name!r} has numbers beyond 1e100. Rescale or correct it.")
         distinct = np.unique(x)
         median = float(np.quantile(x, 0.5, method="lower"))
-        knee = 0.0
-        if (
-            len(distinct) > 2
-            and np.abs(x - x.mean()).max() > min(HEAVY_TAIL, 0.7 * len(x) ** 0.5) * x.std()
-        ):
-            knee = 3 * float(np.median(np.abs(x - median)[x != median]))
+        knee = _knee(x, median) if len(distinct) > 2 else 0.0
         y = _squash(x - median, knee)
         std = max(y.std(), np.abs(y - y.mean()).max() / MAX_SCORE)
         coded = len(distinct) <= min(MAX_LEVELS, len(x) / 5)
@@ -65,6 +63,10 @@ class NumberCoder:
             levels=distinct.tolist() if coded else [],
             date_unit=unit,
         )
+
+    @property
+    def kind(self) -> Kind:
+        return "date" if self.date_unit else "numeric"
 
     @property
     def width(self) -> int:
@@ -91,11 +93,19 @@ class NumberCoder:
         return x.astype(np.int64) if whole else x
 
 
+def _knee(x: np.ndarray, median: float) -> float:
+    """Three typical distances from the median if the tails are heavy, and otherwise 0."""
+    reach = min(HEAVY_TAIL, 0.7 * len(x) ** 0.5)  # among n rows, none is √n deviations out
+    if np.abs(x - x.mean()).max() <= reach * x.std():
+        return 0.0
+    return 3 * float(np.median(np.abs(x - median)[x != median]))
+
+
 def _squash(offset: np.ndarray, knee: float) -> np.ndarray:
     return np.arcsinh(offset / knee) if knee else offset
 
 
-def _as_numbers(name: str, column: pd.Series, date_unit: str | None) -> np.ndarray:
+def _as_numbers(name: str, column: pd.Series, date_unit: DateUnit | None) -> np.ndarray:
     expected = "date" if date_unit else "numeric"
     if kind_of(column) != expected:
         if column.isna().all():
@@ -133,6 +143,10 @@ class CategoryCoder:
         sizes = np.array([*counts[kept], *([pooled.sum()] if len(pooled) else [])] or [0])
         sizes[0] += gaps
         return cls(name, kept, sorted(pooled.index), (sizes / sizes.sum()).tolist())
+
+    @property
+    def kind(self) -> Kind:
+        return "categorical"
 
     @property
     def width(self) -> int:

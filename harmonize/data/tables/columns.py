@@ -1,15 +1,22 @@
 """Decide what a column of text is: numbers, dates or categories."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from harmonize.data.tables.dates import has_short_year, looks_like_date, parse_dates
+from harmonize.data.tables.dates import (
+    has_short_year,
+    looks_like_date,
+    parse_dates,
+    possible_orders,
+)
 from harmonize.data.tables.numerals import matches, parse_numbers, units
 from harmonize.data.tables.options import Kind, ReadOptions
 from harmonize.data.tables.spelling import (
+    counted,
     is_identifier,
     listing,
     merge_note,
@@ -41,10 +48,9 @@ class TextColumn:
         self.options, self.where = options, where
         self.counts = np.bincount(codes, minlength=len(values))
         self.exact = name in options.exact
-        lower = values.str.lower()
-        markers = {marker.strip().lower() for marker in options.missing}
-        self.gap = np.array(lower.isin(markers | ({""} if self.exact else GAPS)))
-        self.number_gap = self.gap | np.array(lower.isin(NUMBER_GAPS))
+        markers = {marker.strip() for marker in options.missing}
+        self.gap = _among(values, markers | ({""} if self.exact else GAPS))
+        self.number_gap = self.gap | _among(values, NUMBER_GAPS)
         self.declared: Kind | None = "categorical" if self.exact else options.types.get(name)
 
     @cached_property
@@ -70,6 +76,8 @@ class TextColumn:
             return self._categories(notes)
         if self.declared == "date":
             return self._dates(notes)
+        if self.gap.all():
+            notes.append(f"Column {self.name!r} has no values.")
         if self.declared == "numeric" or self.gap.all():
             return self._numbers(decimal, notes)
         is_number = ~(np.isnan(self.numbers["."]) & np.isnan(self.numbers[","]))
@@ -121,18 +129,18 @@ class TextColumn:
 
     def _refuse_strays(self, unread: np.ndarray, what: str, key: str) -> None:
         if (strays := unread & ~self.number_gap).any():
+            keys = f"`{key}`" + " and `header_row`" * bool(strays[self.codes[0]])
             raise self._refuse(
                 strays,
-                f"is not {what}. Correct it, list it under `missing`, check `{key}`, "
+                f"is not {what}. Correct it, list it under `missing`, check {keys}, "
                 'or make the column "categorical" under `types`.',
             )
 
     def _note_gaps(self, gap: np.ndarray, notes: list[str]) -> None:
-        if (marked := gap & (self.values != "").to_numpy() & (self.counts > 0)).any():
+        if (marked := gap & (self.values != "").to_numpy()).any():
             markers = listing(map(quoted, self.values[marked]))
-            notes.append(
-                f"Column {self.name!r}: read {markers} as a gap ({self.counts[marked].sum():,} rows)."
-            )
+            rows = counted(self.counts[marked].sum(), "row")
+            notes.append(f"Column {self.name!r}: read {markers} as a gap in {rows}.")
 
     def _numbers(self, assumed: str | None, notes: list[str]) -> pd.Series:
         mark = self.options.decimal or self.decimal_evidence() or self._settle_mark(assumed, notes)
@@ -158,10 +166,8 @@ class TextColumn:
         if not differ.any():
             return assumed or "."
         if assumed is None:
-            raise self._refuse(
-                differ,
-                'may have a decimal mark or a thousands separator. Set `decimal` to "." or ",".',
-            )
+            problem = 'may have a decimal mark or a thousands mark. Set `decimal` to "." or ",".'
+            raise self._refuse(differ, problem)
         if assumed == "," or self.values[differ].str.contains(",").any():
             notes.append(
                 f"Column {self.name!r}: took {assumed!r} as the decimal mark; see `decimal`."
@@ -170,19 +176,19 @@ class TextColumn:
 
     def _dates(self, notes: list[str]) -> pd.Series:
         values = self.values.where(~self.number_gap, "")
-        if self.options.date_order:
-            dates = parse_dates(values, self.options.date_order)
-        else:
-            dates, other = parse_dates(values, "dmy"), parse_dates(values, "mdy")
-            lead = np.isnat(other).sum() - np.isnat(dates).sum()
-            differ = (dates != other) & ~np.isnat(dates)
-            if lead == 0 and differ.any():
-                raise self._refuse(
-                    differ, 'may be day-first or month-first. Set `date_order` to "dmy" or "mdy".'
-                )
-            if lead:
-                dates, first = (dates, "day") if lead > 0 else (other, "month")
-                notes.append(f"Column {self.name!r}: read dates {first} first; see `date_order`.")
+        given = self.options.date_order
+        readings = {
+            o: parse_dates(values, o) for o in ([given] if given else possible_orders(values))
+        }
+        failures = {order: np.isnat(dates).sum() for order, dates in readings.items()}
+        best, *tied = (order for order in readings if failures[order] == min(failures.values()))
+        dates = readings[best]
+        for order in tied:
+            if (differ := (dates != readings[order]) & ~np.isnat(dates)).any():
+                problem = f'reads two ways. Set `date_order` to "{best}" or "{order}".'
+                raise self._refuse(differ, problem)
+        if not (given or tied):
+            notes.append(f'Column {self.name!r}: read dates as "{best}"; see `date_order`.')
         self._refuse_strays(np.isnat(dates), "a date", "date_order")
         if has_short_year(values):
             notes.append(f"Column {self.name!r}: read two-digit years as 1969 to 2068.")
@@ -190,7 +196,7 @@ class TextColumn:
         return pd.Series(dates[self.codes])
 
     def _categories(self, notes: list[str]) -> pd.Series:
-        labels = unescape(self.values).where(~self.gap & (self.counts > 0))
+        labels = unescape(self.values).where(~self.gap)
         if not self.exact and not is_identifier(len(labels), len(self.codes)):
             counts = pd.Series(self.counts).groupby(labels).sum()
             if changes := respellings(counts.to_dict()):
@@ -198,6 +204,10 @@ class TextColumn:
                 labels = labels.map(changes).fillna(labels)
         self._note_gaps(self.gap, notes)
         return categorical(labels, self.codes)
+
+
+def _among(values: pd.Series, markers: set[str]) -> np.ndarray:
+    return matches(values, f"(?i:{'|'.join(map(re.escape, markers))})")
 
 
 def gap_numbers(options: ReadOptions) -> np.ndarray:

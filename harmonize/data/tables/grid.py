@@ -59,9 +59,15 @@ class Grid:
         return f"{self.unit} {self.lines[index]}"
 
 
+def commonest(values: np.ndarray) -> int:
+    """The commonest of some counts; the largest of them on a tie."""
+    counts = np.bincount(values)
+    return int(np.flatnonzero(counts == counts.max())[-1])
+
+
 def cell_text(value: object, decimal: str | None = None) -> str:
     """A typed cell of a sheet or a DataFrame, as the text that reads back to it."""
-    if value is None or value is pd.NaT or value is pd.NA:
+    if value is None or value is pd.NA or value != value:
         return ""
     if isinstance(value, str | Integral):
         return str(value)

@@ -25,16 +25,22 @@ def matches(values: pd.Series, pattern: str) -> np.ndarray:
 
 def parse_numbers(values: pd.Series) -> dict[str, np.ndarray]:
     """The values read with a decimal point and with a decimal comma; NaN where that fails."""
-    if matches(values, r"-?\d+").all():
-        return dict.fromkeys(".,", _floats(values))
-    if not matches(values, r"-?[\d.,]+(?:[eE][+-]?\d+)?").all():
+    try:
+        point = _floats(values)
+    except pa.ArrowInvalid:
         values = _undecorated(values)
-    return {decimal: _parse(values, decimal) for decimal in ".,"}
+        return {decimal: _parse(values, decimal) for decimal in ".,"}
+    # Plain numbers, the common case. Only a short one like 1.234 has a second reading.
+    dotted = np.asarray(values.str.contains(".", regex=False))
+    short = dotted & np.asarray(values.str.len() <= len("-123.456"))
+    comma = np.where(dotted, np.nan, point)
+    comma[short] = _parse(values[short], ",")
+    return {".": point, ",": comma}
 
 
 def units(values: pd.Series) -> list[str]:
     """The currency and percent signs that `parse_numbers` ignores in these values."""
-    marked = values[values.str.contains(UNIT)]
+    marked = values[matches(values, r".*[^-+\d.,eE].*")]
     return sorted(marked.str.extract(f"({UNIT})")[0].dropna().unique())
 
 
@@ -53,9 +59,7 @@ def _undecorated(values: pd.Series) -> pd.Series:
 def _parse(values: pd.Series, decimal: str) -> np.ndarray:
     numbers = np.full(len(values), np.nan)
     valid = matches(values, _grammar(decimal))
-    digits = values[valid]
-    if decimal == "," or not matches(digits, r"[-\d.eE]+").all():
-        digits = digits.str.replace(rf"^\+|[^-+\deE{decimal}]", "", regex=True)
+    digits = values[valid].str.replace(rf"^\+|[^-+\deE{decimal}]", "", regex=True)
     numbers[valid] = _floats(digits.str.replace(",", "."))
     numbers[~valid] = np.where(matches(values[~valid], f"(?i:{INFINITY})"), np.inf, np.nan)
     return numbers

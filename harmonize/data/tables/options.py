@@ -15,6 +15,7 @@ class ReadOptions(BaseModel):
     header_row: int | None = Field(
         default=None, ge=0, description="Counted from 1; 0 means no header"
     )
+    data_row: int | None = Field(default=None, ge=1, description="Where the data starts, from 1")
     footer_rows: int | None = Field(default=None, ge=0, description="Rows to skip at the end")
     columns: list[str] | None = Field(default=None, description="Names for a file with no header")
     types: dict[str, Kind] = Field(default={}, description="The type of a column")

@@ -1,13 +1,14 @@
 """From a file or a DataFrame to a typed table."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from harmonize.data.tables.columns import TextColumn, gap_numbers
 from harmonize.data.tables.delimited import read_delimited
@@ -16,7 +17,7 @@ from harmonize.data.tables.layout import find_layout
 from harmonize.data.tables.limits import check_shape
 from harmonize.data.tables.options import DEFAULTS, ReadOptions
 from harmonize.data.tables.sources import is_workbook, read_parquet, read_workbook, unpack
-from harmonize.data.tables.spelling import fold_value, match_name, suggestion
+from harmonize.data.tables.spelling import counted, fold_value, match_name, suggestion
 from harmonize.data.tables.table import Table, as_categorical
 from harmonize.data.tables.writer import unescape
 from harmonize.errors import InputError
@@ -30,16 +31,19 @@ def read_table(path: str | Path, options: ReadOptions = DEFAULTS) -> Table:
         if data.startswith(b"PAR1"):
             return _from_frame(read_parquet(data), options, notes)
         if is_workbook(data):
-            return _from_grid(read_workbook(data, options, notes), ".", options, notes)
+            return _from_grid(read_workbook(data, options, notes), {"."}, options, notes)
         grid, separator = read_delimited(data, options, notes)
-        # Semicolons are how spreadsheets save where the comma may be the decimal mark.
-        return _from_grid(grid, None if separator == ";" else ".", options, notes)
+        # Whoever separates with commas is unlikely to use them as the decimal mark.
+        return _from_grid(grid, {"."} if separator == "," else set(), options, notes)
 
 
 def tidy(frame: pd.DataFrame, options: ReadOptions = DEFAULTS, name: str = "table") -> Table:
     """Type and clean a DataFrame as `read_table` does a file. Its index is not used."""
     with _blaming(name):
-        return _from_frame(frame, options, [])
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"expected a pandas DataFrame, not {type(frame).__name__}.")
+        stated = {str(n): "categorical" for n, dtype in frame.dtypes.items() if dtype == "category"}
+        return _from_frame(frame, options.model_copy(update={"types": stated | options.types}), [])
 
 
 @contextmanager
@@ -50,12 +54,12 @@ def _blaming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from None
 
 
-def _from_grid(grid: Grid, decimal: str | None, options: ReadOptions, notes: list[str]) -> Table:
+def _from_grid(grid: Grid, marks: set[str], options: ReadOptions, notes: list[str]) -> Table:
     layout = find_layout(grid, options, notes)
     cells = {j: grid.column(j, layout.rows).dictionary_encode() for j in range(len(layout.names))}
     kept = [j for j in cells if layout.names[j] or cells[j].dictionary.to_pylist() != [""]]
     if len(kept) < len(cells):
-        notes.append(f"Skipped {len(cells) - len(kept)} empty columns that have no name.")
+        notes.append(f"Skipped {counted(len(cells) - len(kept), 'column')} with no name or values.")
     names = _clean_names([layout.names[j] for j in kept], notes)
     options = _for_names(options, names, notes)
     columns: dict[str, TextColumn | pd.Series] = {
@@ -68,12 +72,10 @@ def _from_grid(grid: Grid, decimal: str | None, options: ReadOptions, notes: lis
         )
         for name, j in zip(names, kept, strict=True)
     }
-    return _convert(columns, decimal, options, notes)
+    return _convert(columns, marks, options, notes)
 
 
 def _from_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> Table:
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"expected a pandas DataFrame, not {type(frame).__name__}.")
     if frame.empty:
         raise InputError("has no rows of data, or no columns.")
     check_shape(*frame.shape)
@@ -83,12 +85,11 @@ def _from_frame(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> 
         name: _frame_column(name, frame.iloc[:, j].reset_index(drop=True), options)
         for j, name in enumerate(names)
     }
-    return _convert(columns, ".", options, notes)
+    return _convert(columns, {"."}, options, notes)
 
 
 def _frame_column(name: str, column: pd.Series, options: ReadOptions) -> TextColumn | pd.Series:
     """Keep a column that already has its type; send any other through the rules for text."""
-    where: Callable[[int], str] = lambda row: f"row {row + 1}"  # noqa: E731
     declared = "categorical" if name in options.exact else options.types.get(name)
     if column.dtype.kind == "M" and declared in (None, "date"):
         dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
@@ -96,11 +97,11 @@ def _frame_column(name: str, column: pd.Series, options: ReadOptions) -> TextCol
     if column.dtype.kind in "iuf" and declared != "date":
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
         if column.dtype == "float32":  # 0.1 and not 0.10000000149
-            numbers = column.to_numpy().astype(str).astype(float)
+            numbers = np.asarray(pa.array(column.to_numpy()).cast(pa.string()).cast(pa.float64()))
         gap = np.isin(numbers, gap_numbers(options))
         if (infinite := np.isinf(numbers) & ~gap).any():
             raise InputError(
-                f"{where(int(infinite.argmax()))}, column {name!r}: the value is infinite. "
+                f"{_row(int(infinite.argmax()))}, column {name!r}: the value is infinite. "
                 "Correct it, or list it under `missing`."
             )
         if column.dtype.kind == "f" or not (np.abs(numbers) >= 2**53).any():
@@ -111,19 +112,24 @@ def _frame_column(name: str, column: pd.Series, options: ReadOptions) -> TextCol
     except TypeError:
         raise InputError(f"column {name!r} holds lists or records. Flatten it.") from None
     texts = pd.Series(map(partial(cell_text, decimal=options.decimal), distinct), dtype="str")
-    return TextColumn(name, texts.str.strip(SPACE).replace("nan", ""), codes, options, where)
+    return TextColumn(name, texts.str.strip(SPACE), codes, options, _row)
+
+
+def _row(position: int) -> str:
+    return f"row {position + 1}"
 
 
 def _convert(
     columns: dict[str, TextColumn | pd.Series],
-    decimal: str | None,
+    marks: set[str],
     options: ReadOptions,
     notes: list[str],
 ) -> Table:
-    """Type the text columns. Those with a clear decimal mark settle it for the others."""
-    marks = {c.decimal_evidence() for c in columns.values() if isinstance(c, TextColumn)} - {None}
-    if marks:
-        decimal = marks.pop() if len(marks) == 1 else None
+    """Type the text columns. If the format's decimal `marks` and all clear columns agree on one,
+    it settles the unclear columns."""
+    texts = [column for column in columns.values() if isinstance(column, TextColumn)]
+    marks = marks | {mark for column in texts if (mark := column.decimal_evidence())}
+    decimal = marks.pop() if len(marks) == 1 else None
     typed = {
         name: column.convert(decimal, notes) if isinstance(column, TextColumn) else column
         for name, column in columns.items()

@@ -4,11 +4,10 @@ import gzip
 import io
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -23,16 +22,15 @@ from harmonize.errors import InputError
 SIZE = "bytes when unpacked"
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".data", ".dat", ".test", ".xlsx", ".parquet", ".gz"}
 DOMINANCE = 10  # a member or sheet is chosen unasked when it is this many times the next
-DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, RuntimeError)
 
 
 @contextmanager
-def _opening(what: str, *errors: type[Exception]) -> Iterator[None]:
+def _opening(what: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (*DAMAGE, *errors) as error:
+    except Exception as error:  # the libraries report a damaged file in a dozen different ways
         reason = str(error).partition("\n")[0][:120]
         raise InputError(
             f"this {what} is cut off, damaged or locked ({reason}). Copy or export it again."
@@ -60,7 +58,7 @@ def unpack(path: Path, options: ReadOptions, notes: list[str]) -> bytes:
     raise InputError("archives are nested too deeply. Unpack the table first.")
 
 
-def _read_capped(file: Any) -> bytes:
+def _read_capped(file: IO[bytes]) -> bytes:
     chunks, size = [], 0
     while chunk := file.read(1 << 24):
         check_limit(SIZE, size := size + len(chunk))
@@ -124,7 +122,7 @@ def _named(name: str, names: list[str], key: str) -> str:
 def read_workbook(data: bytes, options: ReadOptions, notes: list[str]) -> Grid:
     import openpyxl  # slow to import, and most files are not workbooks
 
-    with _opening("workbook", KeyError, ValueError, TypeError, SyntaxError):
+    with _opening("workbook"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             check_limit(SIZE, sum(info.file_size for info in archive.infolist()))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles
@@ -160,7 +158,7 @@ def _sheet_grid(sheet: Any, decimal: str | None) -> Grid:
 def read_parquet(data: bytes) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
-    with _opening("Parquet file", ValueError, KeyError):
+    with _opening("Parquet file"):
         meta = pq.read_metadata(pa.BufferReader(data))
         check_shape(meta.num_rows, meta.num_columns)
         groups = map(meta.row_group, range(meta.num_row_groups))

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 
 PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+TYPOGRAPHY = str.maketrans("‘’“”‐–—−", "''\"\"----")
 
 
 def fold_value(value: str) -> str:
-    """Ignore case, stray spaces, the composition of accents and a trailing full stop."""
-    text = " ".join(unicodedata.normalize("NFC", value).casefold().split())
+    """Ignore case, stray spaces, typographic variants and a trailing full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", value).translate(TYPOGRAPHY).casefold().split())
     return text.removesuffix(".").rstrip() or text
 
 
@@ -66,6 +67,10 @@ def is_identifier(distinct: int, rows: int) -> bool:
 def merge_note(column: str, changes: Mapping[str, str]) -> str:
     merged = listing(f"{quoted(old)} as {quoted(new)}" for old, new in changes.items())
     return f"Column {column!r}: merged spellings, reading {merged}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
 def quoted(value: str) -> str:
