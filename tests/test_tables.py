@@ -203,6 +203,11 @@ def test_codes_stay_as_written_with_a_note(read, values):
     assert "`types`" in table.notes[0]
 
 
+def test_numbers_with_a_unit_do_not_turn_categorical_in_silence(read):
+    table = read("weight,n\n" + "".join(f"{kilos}.5 kg,1\n" for kilos in range(60, 80)))
+    assert "'weight' has numbers with a unit" in table.notes[0]
+
+
 def test_none_is_a_category_among_words_and_a_gap_among_numbers(read):
     frame = read("test,dose\nNone,1\n>7,None\n?,3\n").frame
     assert frame["test"].tolist()[:2] == ["None", ">7"]

@@ -31,6 +31,7 @@ GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"}
 # Gaps among numbers and dates, but real categories among words.
 NUMBER_GAPS = {"-", "--", "–", "—", ".", "..", "none", "missing", "n.a.", "n.a", "nat"}
 CODE = r"[A-HJ-NP-Z][A-Z]?\d\d[\d.]*"  # V57 or E878.1; a leading I or O is a mistyped digit
+MEASURE = r"[-+]?\d[\d.,]* ?[\pL°][\pL/²³.]*"  # 72.5 kg
 
 
 class TextColumn:
@@ -95,6 +96,12 @@ class TextColumn:
                     f"Column {self.name!r} mixes {what} and text, so it is read as categorical; "
                     "see `types` and `missing`."
                 )
+        measured = matches(self.values, MEASURE)
+        if measured.sum() > 10 and self._mostly(measured):
+            notes.append(
+                f"Column {self.name!r} has numbers with a unit, so it is read as categorical; "
+                "remove the unit to read them as numbers."
+            )
         return self._categories(notes)
 
     def _mostly(self, fits: np.ndarray) -> bool:
