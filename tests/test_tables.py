@@ -78,6 +78,7 @@ SAVED = {
     "pipes": (CLEAN.replace(",", "|"), None),
     "crlf and bom": ("\ufeff" + CLEAN.replace("\n", "\r\n"), None),
     "old mac": (CLEAN.replace("\n", "\r"), None),
+    "separate accents": (CLEAN.replace("é", "e\u0301"), None),
     "utf-16": (CLEAN.encode("utf-16"), None),
     "spaces": (CLEAN.replace(",", " , "), None),
     "spaces around quotes": (CLEAN.replace(",F,", ', "F" ,'), None),

@@ -203,7 +203,7 @@ class TextColumn:
         return pd.Series(dates[self.codes])
 
     def _categories(self, notes: list[str]) -> pd.Series:
-        labels = unescape(self.values).where(~self.gap)
+        labels = unescape(self.values).str.normalize("NFC").where(~self.gap)
         if not self.exact and not is_identifier(len(labels), len(self.codes)):
             counts = pd.Series(self.counts).groupby(labels).sum()
             if changes := respellings(counts.to_dict()):
