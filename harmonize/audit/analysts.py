@@ -19,7 +19,7 @@ from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
 PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
 MODELS = (*PAPER_MODELS, "neighbours", "lookup")
 NEIGHBOURS = 15
-STACK = 8  # networks trained together; more would leave the processor's cache
+STACK = 12  # networks trained together; more would leave the processor's cache
 
 Predictor = Callable[[Array], Array]  # standardized rows to class probabilities
 
@@ -81,13 +81,12 @@ def predict(
 def _fit(
     trainings: Sequence[_Training], seed: int, models: Sequence[str]
 ) -> list[dict[str, Predictor]]:
-    classes = len(trainings[0].classes)
-    if classes == 1:
+    if len(trainings[0].classes) == 1:
         return [dict.fromkeys(models, lambda x: np.ones((len(x), 1))) for _ in trainings]
     fitted = [{m: _FITTERS[m](t, seed) for m in models if m != "mlp"} for t in trainings]
     if "mlp" in models:
         x, y, weights = zip(*((t.x, t.y, t.weights) for t in trainings), strict=True)
-        networks = fit_classifiers(x, y, classes, seed, weights)
+        networks = fit_classifiers(x, y, seed, weights)
         for predictors, network in zip(fitted, networks, strict=True):
             predictors["mlp"] = partial(probabilities, network)
     return fitted
@@ -118,10 +117,9 @@ def _logistic(t: _Training, seed: int) -> Predictor:
     return model.fit(t.x.astype(np.float64), t.y, t.weights).predict_proba
 
 
-def _trees(t: _Training, target: Array, rounds: int, **params: object) -> Predictor:
-    bins = int(params.get("max_bin", 256))  # type: ignore[call-overload]
+def _trees(t: _Training, target: Array, rounds: int, bins: int = 256, **params: object) -> Predictor:
     data = xgboost.QuantileDMatrix(t.x, target, weight=t.weights, max_bin=bins, nthread=1)
-    booster = xgboost.train({"nthread": 1, **params}, data, rounds)
+    booster = xgboost.train({"nthread": 1, "max_bin": bins, **params}, data, rounds)
 
     def shares(x: Array) -> Array:
         p = booster.inplace_predict(x).clip(0, 1)
@@ -134,7 +132,7 @@ def _forest(t: _Training, seed: int) -> Predictor:
     """A random forest on XGBoost's histogram splitter. Squared error on classes is Gini's index."""
     target = t.y if len(t.classes) == 2 else np.eye(len(t.classes))[t.y]
     return _trees(
-        t, target, 1, num_parallel_tree=50, eta=1, reg_lambda=1e-5, max_depth=12, max_bin=64,
+        t, target, 1, num_parallel_tree=50, eta=1, reg_lambda=1e-5, max_depth=12, bins=64,
         min_child_weight=min(3, len(t.y) / 300), subsample=0.4 if len(t.y) > 3000 else 0.63,
         colsample_bynode=1.2 * t.x.shape[1] ** -0.5 if t.x.shape[1] > 2 else 1, seed=seed,
     )  # fmt: skip

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification
 
-LABEL_NOISE = (0.075, 0.105, 0.075, 0.13)  # set so that raw accuracies match Table II's first row
+LABEL_NOISE = (0.1, 0.115, 0.085, 0.145)  # set so that raw accuracies match Table II's first row
 
 
 def make_synthetic(rows: int = 72_000) -> pd.DataFrame:

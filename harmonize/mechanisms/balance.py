@@ -4,11 +4,13 @@ Rows go to cell j with probability ∝ exp(−(distance to j + Σ_k μ_jk · til
 for published labels d and private class s, is P(d | x) · (η_s(x) − π_ds), so a cell whose tilts
 cancel has the private rates of the whole population. The multipliers μ minimize the dual of
 
-    distance − τ · entropy + (stiffness / 2) · Σ (a cell's summed tilt)² / (its expected mass),
+    distance − τ · entropy + (stiffness / 2) · Σ (a cell's summed tilt)² / (its mass),
 
-which is strongly convex. A greater stiffness leaks less.
+which is strongly convex, the masses being those at the start of the solve. The last term is a χ²
+distance, so a small cell may reveal no more than a large one. A greater stiffness leaks less.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,7 +21,6 @@ from scipy.optimize import minimize
 from harmonize.data.groups import Array
 
 CHUNK = 1024  # rows at a time, so that their probabilities stay in the processor's cache
-TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -33,22 +34,23 @@ class Population:
 
     @classmethod
     def of(cls, points: Array, published: Array, private: Array) -> Self:
-        joint = published[:, :, None] * private[:, None, :]
-        total = joint.sum(0, dtype=np.float64) + 1e-12
+        joint = np.maximum(published[:, :, None] * private[:, None, :], 1e-12)
+        total = joint.sum(0, dtype=np.float64)
         rates = (total / total.sum(1, keepdims=True)).astype(np.float32)
         return cls(points, joint, tilts(published, private, rates), rates)
 
 
 def tilts(published: Array, private: Array, rates: Array) -> Array:
     """P(d | x) · (η_s(x) − π_ds), with one column for each pair (d, s)."""
-    return (published[:, :, None] * (private[:, None, :] - rates)).reshape(len(private), -1)
+    values = (published[:, :, None] * (private[:, None, :] - rates)).reshape(len(private), -1)
+    return np.where(np.abs(values) < 1e-7, 0, values)  # their products would be slow denormals
 
 
 def choices(design: Array, coefficients: Array) -> tuple[Array, float]:
     """P(cell | row) for the logits `design @ coefficients`, and the summed log-normalizers."""
     logits = torch.from_numpy(design @ coefficients)
     top = logits.amax(1, keepdim=True)
-    weights = logits.sub_(top).clamp_min_(-40).exp_()  # smaller values would be slow denormals
+    weights = logits.sub_(top).clamp_min_(-30).exp_()  # smaller values would be slow denormals
     total = weights.sum(1, keepdim=True)
     return weights.div_(total).numpy(), float((top + total.log()).sum(dtype=torch.float64))
 
@@ -64,12 +66,17 @@ def coefficients_of(centres: Array, multipliers: Array, temperature: float) -> A
     return (np.hstack(parts).T / temperature).astype(np.float32, order="C")
 
 
+def _chunks(design: Array, coefficients: Array) -> Iterator[tuple[slice, Array, float]]:
+    for start in range(0, len(design), CHUNK):
+        rows = slice(start, start + CHUNK)
+        yield rows, *choices(design[rows], coefficients)
+
+
 def cell_sums(design: Array, coefficients: Array, values: Array) -> tuple[Array, float]:
     """The mean over rows of P(cell | row) · values, and of the log-normalizer."""
     sums, normalizer = np.zeros((values.shape[1], coefficients.shape[1])), 0.0
-    for start in range(0, len(design), CHUNK):
-        shares, logs = choices(design[start : start + CHUNK], coefficients)
-        sums += values[start : start + CHUNK].T @ shares
+    for rows, shares, logs in _chunks(design, coefficients):
+        sums += values[rows].T @ shares
         normalizer += logs
     return sums.T / len(design), normalizer / len(design)
 
@@ -105,24 +112,50 @@ class Cells:
         points, joint = np.split(sums, [people.points.shape[1]], axis=1)
         return points / joint.sum(1, keepdims=True), joint.reshape(-1, *people.rates.shape)
 
-    def balance(self, people: Population, stiffness: float, iterations: int) -> bool:
-        """Solve for the multipliers by L-BFGS, and say whether the gradient vanished."""
+    def revive(self, sizes: Array, least: float, rng: np.random.Generator) -> None:
+        """Move each cell that is smaller than `least` next to one of the largest, to split it."""
+        small = np.flatnonzero(sizes < least)[: len(sizes) // 4]
+        large = np.argsort(-sizes)[: len(small)]
+        nudge = rng.normal(0, 0.01, self.centres[large].shape)
+        self.centres[small], self.multipliers[small] = (
+            self.centres[large] + nudge,
+            self.multipliers[large],
+        )
+
+    def balance(self, people: Population, stiffness: float, iterations: int, tolerance: float) -> bool:
+        """Solve for the multipliers by L-BFGS, and say whether that converged.
+
+        It has when all cells together miss the optimum by a probability mass of `tolerance`.
+        """
         design = design_of(people.points, people.tilts)
         count = len(self.centres)
-        expected = people.joint.mean(0, dtype=np.float64).sum(1, keepdims=True) * people.rates
-        softness = (expected.ravel() + 1e-6) / count / stiffness
-        curvature = np.square(people.tilts).mean(0) / count / self.temperature / 4
-        scale = (softness + curvature) ** -0.5  # the solver works on μ / scale
+        published = people.joint.sum(2)
+        mass, curvature = np.zeros((count, len(people.rates))), np.zeros_like(self.multipliers)
+        for rows, shares, _ in _chunks(design, self.coefficients):
+            mass += shares.T @ published[rows]
+            curvature += (shares * (1 - shares)).T @ np.square(people.tilts[rows])
+        expected = (mass[:, :, None] * people.rates).reshape(count, -1)
+        softness = (expected + 1) / len(design) / stiffness
+        # The solver works on μ / scale, in which the dual's curvature is about 1 on every axis.
+        scale = (softness + 2 * curvature / len(design) / self.temperature) ** -0.5
+        residual = np.inf
 
         def dual(scaled: Array) -> tuple[float, Array]:
+            nonlocal residual
             mu = scaled.reshape(count, -1) * scale
             coefficients = coefficients_of(self.centres, mu, self.temperature)
             imbalance, normalizer = cell_sums(design, coefficients, people.tilts)
             value = self.temperature * normalizer + (softness * mu**2).sum() / 2
-            return value, ((softness * mu - imbalance) * scale).ravel()
+            gradient = softness * mu - imbalance
+            residual = np.abs(gradient).sum() / 2
+            return value, (gradient * scale).ravel()
 
-        options = {"maxiter": iterations, "ftol": 0, "gtol": TOLERANCE / 2, "maxls": 6}
+        def stop(_: Array) -> None:
+            if residual <= tolerance:
+                raise StopIteration
+
+        options = {"maxiter": iterations, "ftol": 0, "gtol": 0, "maxls": 8, "maxcor": 30}
         start = (self.multipliers / scale).ravel()
-        result = minimize(dual, start, jac=True, method="L-BFGS-B", options=options)
+        result = minimize(dual, start, jac=True, method="L-BFGS-B", options=options, callback=stop)
         self.multipliers = result.x.reshape(count, -1) * scale
-        return bool(np.abs(result.jac).max() <= TOLERANCE)
+        return bool(np.abs(result.jac / scale.ravel()).sum() / 2 <= tolerance)

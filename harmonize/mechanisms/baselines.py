@@ -9,7 +9,7 @@ from sklearn.feature_selection import mutual_info_classif
 
 from harmonize.data.groups import Array
 from harmonize.mechanisms.base import Context, Mechanism, key_of, table_rng
-from harmonize.mechanisms.classifiers import fit_posterior, probabilities
+from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
 
 
 class Identity(Mechanism, name="none"):
@@ -71,7 +71,7 @@ class PredictionOnly(Mechanism, name="prediction"):
     """The predicted utility label alone, written as the average row of that class."""
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
-        self.network_ = fit_posterior(X, utility, context.seed)
+        [self.network_] = fit_classifiers([X], [utility], context.seed)
         shares = probabilities(self.network_, X)
         self.rows_ = shares.T @ X / shares.sum(0)[:, None]
         return self

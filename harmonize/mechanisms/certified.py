@@ -12,13 +12,13 @@ from harmonize.errors import InputError
 from harmonize.mechanisms import balance
 from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.base import Context, Mechanism, key_of, row_uniforms, table_rng
-from harmonize.mechanisms.classifiers import fit_posterior, probabilities
+from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
 
 MIN_PEOPLE = 20  # in any cell
-ROWS_PER_CELL = 120  # on average, at the least: small tables get fewer cells
+PEOPLE_PER_CELL = 120  # on average, at the least: small tables get fewer cells
 MAX_PUBLISHED = 32  # combinations of published labels; rarer ones are pooled
 SHAPING_ROWS, SOLVING_ROWS = 20_000, 64_000
-SHAPING_TURNS, SOLVING_TURNS = 14, 12
+SHAPING_TURNS, SOLVING_TURNS = 13, 10
 SLACK = 0.001  # by which the expected leak may exceed the budget
 STIFFNESS = (0.05, 5000.0)
 
@@ -35,13 +35,13 @@ class Certified(Mechanism, name="certified"):
     `harmonize.audit.certificate` computes from `assign`.
     """
 
-    budget: float = 0.01
-    cells: int = 128
+    budget: float = 0.012
+    cells: int = 112
     given_labels: bool = True
     variation: float = 0.0
-    utility_weight: float = 2.0
-    others_weight: float = 0.5
-    temperature: float = 0.025
+    utility_weight: float = 3.0
+    others_weight: float = 0.6
+    temperature: float = 0.02
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         self._check(context.own)
@@ -57,8 +57,7 @@ class Certified(Mechanism, name="certified"):
         self.rates_ = people.rates
 
         sample = Population.of(*(part[:SHAPING_ROWS] for part in parts))
-        count = int(np.clip(len(context.own.features) // ROWS_PER_CELL, 2, self.cells))
-        cells, stiffness = self._shape(sample, min(count, self.cells), rng)
+        cells, stiffness = self._shape(sample, context.own, rng)
         converged = self._solve(cells, people, stiffness, context.own)
 
         design = balance.design_of(people.points, people.tilts)
@@ -91,20 +90,20 @@ class Certified(Mechanism, name="certified"):
 
     def _fit_posteriors(self, X: Array, private: Array, utility: Array, context: Context) -> None:
         """η and the utility from the others' rows; their labels from this group's rows."""
-        own, seed = context.own, context.seed
-        self.private_ = fit_posterior(X, private, seed)
-        tasks = [(X, utility)] + [(own.features, held.utility) for held in own.labels.values()]
-        networks = [fit_posterior(rows, labels, seed) for rows, labels in tasks]
-        self.utilities_ = np.concatenate(networks)
-        self.utility_ends_ = np.cumsum([len(network) for network in networks])
-        self.published_ = np.zeros(0, np.float32)
-        if self.given_labels and own.labels:
+        own = context.own
+        tasks = [(X, private), (X, utility)]
+        tasks += [(own.features, held.utility) for held in own.labels.values()]
+        if conditioned := self.given_labels and bool(own.labels):
             _, codes, counts = np.unique(
                 own.published, axis=0, return_inverse=True, return_counts=True
             )
             ranks = np.argsort(np.argsort(-counts, kind="stable"))
-            pooled = np.minimum(ranks, MAX_PUBLISHED - 1)[codes]
-            self.published_ = fit_posterior(own.features, pooled, seed)
+            tasks.append((own.features, np.minimum(ranks, MAX_PUBLISHED - 1)[codes]))
+        features, labels = zip(*tasks, strict=True)
+        self.private_, *networks = fit_classifiers(features, labels, context.seed)
+        self.published_ = networks.pop() if conditioned else np.zeros(0, np.float32)
+        self.utilities_ = np.concatenate(networks)
+        self.utility_ends_ = np.cumsum([len(network) for network in networks])
 
     def _utilities(self, X: Array) -> list[tuple[float, Array]]:
         """The weight and posterior of this group's utility label, then of each other group's."""
@@ -129,38 +128,41 @@ class Certified(Mechanism, name="certified"):
         return centres
 
     def _shape(
-        self, people: Population, count: int, rng: np.random.Generator
+        self, people: Population, own: Group, rng: np.random.Generator
     ) -> tuple[Cells, float]:
         """Alternate k-means steps with balancing, while the stiffness closes in on the budget."""
-        columns = int(self.private_[1])
+        columns, size = own.features.shape[1], _people(own)
+        count = min(max(2, size // PEOPLE_PER_CELL), self.cells)
         start, _ = kmeans_plusplus(people.points, count, random_state=int(rng.integers(2**31)))
         cells = Cells(self._decide(start, columns), people.tilts.shape[1], self.temperature)
-        stiffness = 4.0
-        for _ in range(SHAPING_TURNS):
-            cells.balance(people, stiffness, iterations=6)
+        stiffness = 1.0
+        for turn in range(SHAPING_TURNS):
+            solved = cells.balance(people, stiffness, iterations=30, tolerance=5 * SLACK)
             means, joint = cells.contents(people)
             cells.centres = self._decide(means, columns)
-            stiffness = self._adjust(stiffness, balance.gain(joint), power=0.5)
+            if turn < SHAPING_TURNS - 3:
+                cells.revive(joint.sum((1, 2)) * size, 1.6 * MIN_PEOPLE, rng)
+            if solved:  # otherwise the leak says nothing about the stiffness
+                stiffness = self._adjust(stiffness, balance.gain(joint), power=0.4)
         return cells, stiffness
 
     def _solve(self, cells: Cells, people: Population, stiffness: float, own: Group) -> bool:
-        """With the centres fixed, merge small cells and meet the budget. Say whether that worked."""
-        solved, turns = False, 0
+        """With the centres fixed, meet the budget and merge small cells. Say if that worked."""
+        turn = 0
         while True:
-            solved = cells.balance(people, stiffness, iterations=60)
+            turn += 1
+            solved = cells.balance(people, stiffness, iterations=80, tolerance=SLACK)
             leak = balance.gain(cells.contents(people)[1])
             self.coefficients_, self.expected_leak_ = cells.coefficients, np.array([leak])
-            solved = solved and leak <= self.budget + SLACK
-            spent = leak >= 0.6 * self.budget or stiffness == STIFFNESS[0] or turns >= 3
-            turns += 1
-            if (solved and spent) or turns >= SOLVING_TURNS:
-                sizes = self._sizes(own)
-                if sizes.min() >= MIN_PEOPLE:
-                    return solved
+            within = leak <= self.budget + SLACK
+            unspent = leak < 0.7 * self.budget and stiffness > STIFFNESS[0] and turn < 4
+            if solved and (unspent or not within) and turn < SOLVING_TURNS:
+                stiffness = self._adjust(stiffness, leak, power=0.6)
+            elif (sizes := self._sizes(own)).min() < MIN_PEOPLE:
                 small = np.argsort(sizes)[: min((sizes < MIN_PEOPLE).sum(), len(sizes) // 2)]
                 cells.keep(np.delete(np.arange(len(sizes)), small))
-            elif not 0.6 * self.budget <= leak <= self.budget + SLACK:
-                stiffness = self._adjust(stiffness, leak, power=0.8)
+            elif solved or turn >= SOLVING_TURNS:
+                return solved and within
 
     def _adjust(self, stiffness: float, leak: float, power: float) -> float:
         ratio = (leak + SLACK / 4) / (0.9 * self.budget + SLACK / 2)
@@ -203,6 +205,9 @@ class Certified(Mechanism, name="certified"):
         for key in ("variation", "utility_weight", "others_weight"):
             if not getattr(self, key) >= 0:
                 raise InputError(f"`{key}` of {self.name} must be 0 or more.")
-        people = len(own.features if own.persons is None else np.unique(own.persons))
-        if people < MIN_PEOPLE:
+        if (people := _people(own)) < MIN_PEOPLE:
             raise InputError(f"Group {own.name!r} has {people} people; a cell needs {MIN_PEOPLE}.")
+
+
+def _people(group: Group) -> int:
+    return len(group.features if group.persons is None else np.unique(group.persons))

@@ -1,5 +1,6 @@
 """Feed-forward classifiers, fitted as a stack: the neural analyst, and posteriors for cells."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,32 +11,42 @@ from harmonize.data.groups import Array
 from harmonize.mechanisms.networks import Stack, batches, cross_entropy, run
 
 HIDDEN = (64, 64)
-BATCH = 256
-RATE = 0.01
-STEPS = (300, 3000)  # the fewest and the most, whatever the number of rows
+BATCH = 512
+RATE = 0.015
+STEPS = (200, 2000)  # the fewest and the most, whatever the number of rows
+EPOCHS = 12
 CHECKS = 12
 
 
 def fit_classifiers(
     features: Sequence[Array],
     labels: Sequence[Array],
-    classes: int,
     seed: int,
     weights: Sequence[Array] | None = None,
-    epochs: int = 12,
 ) -> list[Array]:
-    """Fit one network for each table, all of one shape, and export them.
+    """Fit and export one network for each table. Tables of one shape are trained as a stack."""
+    weights = weights or [np.ones(len(y)) for y in labels]
+    shapes = defaultdict(list)
+    for i, (x, y) in enumerate(zip(features, labels, strict=True)):
+        shapes[x.shape, int(y.max()) + 1].append(i)
+    networks: dict[int, Array] = {}
+    for (_, classes), members in shapes.items():
+        picked = [[arrays[i] for i in members] for arrays in (features, labels, weights)]
+        networks.update(zip(members, _fit_stack(picked, classes, seed), strict=True))
+    return [networks[i] for i in range(len(features))]
 
-    Each keeps the weights that had the lowest log-loss on a tenth of its rows, which keeps its
-    probabilities calibrated.
+
+def _fit_stack(tables: Sequence[Sequence[Array]], classes: int, seed: int) -> list[Array]:
+    """Each copy keeps the weights with the lowest log-loss on a tenth of its rows.
+
+    That keeps its probabilities calibrated. `tables` holds the features, labels and row weights.
     """
-    rows, columns = features[0].shape
-    weights = weights or [np.ones(rows)] * len(features)
+    rows, columns = tables[0][0].shape
     held, kept = np.split(np.random.default_rng(seed).permutation(rows), [min(rows // 10, 5000)])
-    rngs = [np.random.default_rng([seed, 1]) for _ in features]
+    rngs = [np.random.default_rng([seed, 1]) for _ in tables[0]]
 
     def part(index: Array) -> list[list[Array]]:
-        typed = zip((features, labels, weights), ("f4", "i8", "f4"), strict=True)
+        typed = zip(tables, ("f4", "i8", "f4"), strict=True)
         return [[array[index].astype(kind) for array in arrays] for arrays, kind in typed]
 
     def loss(x: torch.Tensor, y: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
@@ -43,7 +54,7 @@ def fit_classifiers(
 
     stack = Stack.fresh((columns, *HIDDEN, classes), rngs)
     optimizer = torch.optim.AdamW([stack.weights.requires_grad_()], weight_decay=0.03, fused=True)
-    steps = int(np.clip(epochs * rows // BATCH, *STEPS))
+    steps = int(np.clip(EPOCHS * rows // BATCH, *STEPS))
     checks = {*np.linspace(0, steps, CHECKS + 1, dtype=int)[1:], 8, 16, 32, 64}
     validation = next(batches(part(held if len(held) > 4 else kept), rows, rngs))
     best, lowest = stack.weights.detach().clone(), torch.full((len(rngs),), torch.inf)
@@ -58,11 +69,6 @@ def fit_classifiers(
                 best[now < lowest] = stack.weights[now < lowest]
                 lowest = torch.fmin(now, lowest)
     return [Stack(stack.sizes, best).export(copy) for copy in range(len(rngs))]
-
-
-def fit_posterior(features: Array, labels: Array, seed: int) -> Array:
-    """One classifier, trained for longer, whose probabilities are to be relied on."""
-    return fit_classifiers([features], [labels], int(labels.max()) + 1, seed, epochs=14)[0]
 
 
 def probabilities(network: Array, features: Array) -> Array:

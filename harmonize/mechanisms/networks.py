@@ -6,6 +6,7 @@ tensor, so it learns what it would learn alone, while the cost of dispatching a 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -16,26 +17,20 @@ from torch import Tensor
 from harmonize.data.groups import Array
 
 Sizes = tuple[int, ...]
+Layers = list[tuple[Tensor, Tensor]]
 
 
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
     """On a CPU, NumPy's BLAS has kernels for small matrices that torch's lacks."""
-    return torch.from_numpy(a.detach().numpy() @ b.detach().numpy()) if a.is_cpu else a @ b
-
-
-def _layers(weights: Tensor, sizes: Sizes) -> list[tuple[Tensor, Tensor]]:
-    """Each layer's matrix and bias, as views of the flat weights."""
-    parts = weights.split([n for i, o in pairwise(sizes) for n in (o * i, o)], dim=1)
-    pairs = zip(parts[::2], parts[1::2], sizes[1:], strict=True)
-    return [(w.view(len(w), o, -1), b.unsqueeze(2)) for w, b, o in pairs]
+    return torch.from_numpy(a.numpy() @ b.numpy()) if a.is_cpu else a @ b
 
 
 class _Perceptron(torch.autograd.Function):
     """A whole ReLU network as a single node of the autograd graph."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weights: Tensor, sizes: Sizes) -> Tensor:
-        ctx.layers, ctx.inputs = _layers(weights, sizes), []
+    def forward(ctx: Any, x: Tensor, weights: Tensor, layers: Layers) -> Tensor:
+        ctx.layers, ctx.inputs, x = layers, [], x.detach()
         for depth, (w, b) in enumerate(ctx.layers):
             ctx.inputs.append(x.relu_() if depth else x)
             x = _matmul(w, x).add_(b)
@@ -69,8 +64,16 @@ class Stack:
         weights = np.stack([rng.uniform(-bounds, bounds) for rng in rngs])
         return cls(sizes, torch.tensor(weights, dtype=torch.float32, device=device))
 
+    @cached_property
+    def layers(self) -> Layers:
+        """Each layer's matrix and bias, as views of the flat weights."""
+        lengths = [n for i, o in pairwise(self.sizes) for n in (o * i, o)]
+        parts = self.weights.detach().split(lengths, dim=1)
+        pairs = zip(parts[::2], parts[1::2], self.sizes[1:], strict=True)
+        return [(w.view(len(w), o, -1), b.unsqueeze(2)) for w, b, o in pairs]
+
     def __call__(self, x: Tensor) -> Tensor:
-        return _Perceptron.apply(x, self.weights, self.sizes)
+        return _Perceptron.apply(x, self.weights, self.layers)
 
     def export(self, copy: int) -> Array:
         """One copy as a plain vector for `run`: the depth, the sizes, then the weights."""
