@@ -1,7 +1,7 @@
 """Signs, visible without training, that a study will not do what its author expects."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
 import numpy as np
@@ -35,6 +35,15 @@ def identifiers(features: pd.DataFrame) -> Iterator[str]:
                 f"{len(values):,} rows) but is used as a feature. Add it to `ignore`, or make it "
                 "the `person`."
             )
+
+
+def unused_identifiers(ignored: Iterable[str]) -> Iterator[str]:
+    """For a study without `person`: an ignored identifier may be hiding repeated people."""
+    for name in filter(IDENTIFIER_NAME.search, ignored):
+        yield (
+            f"Every row is taken for another person. If the ignored column {name!r} identifies "
+            "people, make it the `person`, so that repeats are found."
+        )
 
 
 def readability(column: pd.Series, label: Array) -> float:
@@ -85,12 +94,11 @@ def overlaps(groups: Mapping[str, Sample]) -> Iterator[str]:
                 "publishes the other's private label. Keep each person in one file. If the files "
                 "only number their people alike, make the identifiers differ."
             )
-        found, by_chance = _repeats(a, b) if a.persons is None else (0, 0.0)
-        if found:
+        if a.persons is None and (found := _repeats(a, b)[0]):
             yield (
-                f"{found:,} rows of {first} also appear in {second}, with every feature equal "
-                f"(chance explains about {by_chance:,.0f}). If they are the same people, each "
-                "group publishes the other's secret: remove them from one file, or set `person`."
+                f"{found:,} rows of {first} also appear in {second}, with every feature equal. "
+                "If they are the same people, each group publishes the other's secret: keep each "
+                "person once, or set `person`."
             )
 
 

@@ -16,11 +16,11 @@ from harmonize.study.inputs import Inputs
 from harmonize.study.sample import Sample, join
 from harmonize.study.sanitizer import Sanitizer
 from harmonize.study.shift import tell_apart
+from harmonize.study.verdict import FEW_CLASS_ROWS
 
 CONFIDENCE = 0.95  # for all the bounds of a report together
 MAX_ROWS = 50_000  # that any one attack trains on from one source, or is scored on
-ANALYST = "xgboost"  # predicts the utility label for the group
-FEW_CLASS_ROWS = 30
+RAW_MODEL = "xgboost"  # reads the raw features, for comparison
 
 Figures = dict[str, Any]
 
@@ -71,7 +71,11 @@ class Evaluation:
         problems = [
             Problem(others.features, others.utility, x) for x in (after, release.target.features)
         ]
-        predicted, guess = (a[ANALYST].argmax(1) for a in predict(problems, self.seed, [ANALYST]))
+        # The paper's four models vote, since any one of them may misread a table of few cells.
+        predicted, guess = (
+            np.mean(list(answer.values()), axis=0).argmax(1)
+            for answer in predict(problems, self.seed)
+        )
         figures = {
             "evidence": self.trial.evidence,
             "attacker_rows": min(len(self.trial.attacker), MAX_ROWS),
@@ -115,6 +119,8 @@ class Evaluation:
 
     def _attacks(self, release: Release) -> Figures:
         scores = audit({self.name: release}, self.seed)
+        # The rows of one person are not independent, so the intervals count people.
+        scores[["rows", "rows_balanced"]] *= self.trial.target.people / len(self.trial.target)
         attempts = scores[scores["label"] == "private"]
         best = attempts.groupby("attack", sort=False)[["leak", "leak_balanced"]].max()
         plain, balanced = strongest(scores), strongest(scores, balanced=True)
@@ -139,7 +145,7 @@ class Evaluation:
         cases = [(known.private, False), (known.private, True), (known.utility, False)]
         problems = [Problem(known.features, y, target.features, weighted) for y, weighted in cases]
         plain, weighted, utility = (
-            answer[ANALYST].argmax(1) for answer in predict(problems, self.seed, [ANALYST])
+            answer[RAW_MODEL].argmax(1) for answer in predict(problems, self.seed, [RAW_MODEL])
         )
         leak = accuracies(target.private, plain)["leak"]
         leak_balanced = accuracies(target.private, weighted)["leak_balanced"]

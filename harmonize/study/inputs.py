@@ -69,6 +69,8 @@ def load_inputs(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
     split = split_rows(samples, truth, auxiliary, study.seed)
     _require_classes(split, classes)
     warnings += _risks(samples, classes)
+    if study.person is None:
+        warnings += checks.unused_identifiers(study.ignore)
     described = {f.name: f.summary | {"notes": f.table.notes} for f in files.values()}
     return Inputs(study, described, classes, samples, split, warnings)
 

@@ -26,6 +26,10 @@ _RELEASE_FILES = (
 def require_free_folder(folder: Path, force: bool) -> None:
     """Refuse a folder that is in use. `force` allows one that holds a release and nothing else."""
     _require_writable(folder)
+    if folder.resolve() == Path.cwd() or os.path.ismount(folder):
+        raise InputError(
+            f"{folder} cannot be swapped for the release. Name a new folder inside it."
+        )
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     if not (folder / "restricted" / "manifest.json").is_file():

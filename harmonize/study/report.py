@@ -1,5 +1,6 @@
 """The report: one HTML page of aggregates, with no script and nothing to fetch."""
 
+import re
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from harmonize.audit import ATTACKS
 from harmonize.data.tables.table import kind_of, number_text
@@ -66,6 +68,11 @@ def _ranges(before: pd.Series, after: pd.Series) -> list[Bar]:
     return [Bar(*bar) for bar in zip(labels, *shares, strict=True)]
 
 
+def _prose(text: str) -> Markup:
+    """Escaped text, with study keys in backticks set as code."""
+    return Markup(re.sub(r"`([\w.]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def render(audit: Mapping[str, Any], plots: Mapping[str, Mapping[str, list[Bar]]]) -> str:
     """Names and values from the user's files are escaped, so they stay text."""
     templates = Environment(
@@ -80,6 +87,7 @@ def render(audit: Mapping[str, Any], plots: Mapping[str, Mapping[str, list[Bar]]
         "count": "{:,}".format,
         "width": "{:.1%}".format,
         "bound": round_up,
+        "prose": _prose,
     }
     page = templates.get_template("report.html")
     return page.render(**audit, plots=plots, notes=notes(audit), known_attacks=ATTACKS)

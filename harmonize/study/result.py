@@ -8,6 +8,7 @@ from pathlib import Path
 from secrets import token_bytes
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from harmonize.data.groups import Group
@@ -76,7 +77,8 @@ def fit(inputs: Inputs, secret: bytes) -> tuple[dict[str, Sanitizer], int]:
         Group(name, codec.encode(rows.features), rows.labels, rows.persons)
         for name, rows in fitted.items()
     ]
-    sharing = share(groups, study.build_mechanism(), study.seed, secret)
+    with np.errstate(over="ignore", invalid="ignore"):  # a diverged fit has its own message
+        sharing = share(groups, study.build_mechanism(), study.seed, secret)
     sanitizers = {
         name: Sanitizer(codec, mechanism, study.person, study.options(study.groups[name]))
         for name, mechanism in sharing.mechanisms.items()

@@ -76,9 +76,10 @@ class Sanitizer:
             if isinstance(coder, NumberCoder):
                 types[coder.name] = "date" if coder.date_unit else "numeric"
         spelling = self.options.model_dump(include={"exact", "missing", "date_order"})
+        # Rows to skip belong to one file. They come last, since in another they may be data.
+        layout = self.options.model_dump(exclude={"data_row", "footer_rows"})
         errors = []
-        # A footer belongs to one file; skipping it in another would drop rows.
-        for keys in (self.options.model_dump(exclude={"footer_rows"}), spelling):
+        for keys in (layout, spelling, self.options.model_dump()):
             options = ReadOptions.model_validate(keys | {"types": self.options.types | types})
             try:
                 table = read(rows, options, name)

@@ -7,7 +7,7 @@ from typing import Any
 MARGIN = 0.02  # an attack this close to the floor counts as no leak ...
 DOUBT = 0.05  # ... if its interval also ends this close
 GIVEN_AWAY = 1 / 3  # of the way from chance to certainty, at which the floor itself is a leak
-FEW_ATTACKER_ROWS = 500
+FEW_ATTACKER_ROWS, FEW_CLASS_ROWS = 500, 30
 METRICS = ("", "_balanced")
 
 Figures = Mapping[str, Any]
@@ -33,9 +33,10 @@ def _headline(f: Figures) -> tuple[str, str]:
     floor, chance = f["floor_balanced"], f["majority_balanced"]
     if floor - chance > GIVEN_AWAY * (1 - chance):
         return "leak", f"The labels published beside the features give much of {secret} away."
-    if f["shift"]["assumption_fails"] and f["evidence"] != "own_rows":
+    if f["shift"]["assumption_fails"]:
         return "unsure", f"The leak of {secret} is unknown: the audit's rows are unlike this group."
-    if f["attacker_rows"] < FEW_ATTACKER_ROWS or (low <= 0 and high > DOUBT):
+    few = f["attacker_rows"] < FEW_ATTACKER_ROWS or f["rarest_class_rows"] < FEW_CLASS_ROWS
+    if few or (low <= 0 and high > DOUBT):
         return "unsure", f"There are too few rows to tell whether {secret} leaks."
     if value > MARGIN or high > DOUBT:
         return "unsure", f"The sanitized features may leak {secret}."

@@ -1,0 +1,79 @@
+"""The examples on the manual's pages run as they are printed."""
+
+import re
+import shlex
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import harmonize
+from harmonize.mechanisms import MECHANISMS
+from harmonize.study.cli import app
+from harmonize.study.demo import STUDY, write_demo
+from harmonize.study.spec import Label, Study, load_study
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    found = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert found, f"{page} has no {language} example"
+    return found
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """An empty folder, a smaller demo, and no mechanism left registered afterwards."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("harmonize.study.demo.write_demo", lambda folder: write_demo(folder, 600))
+    known = set(MECHANISMS)
+    yield
+    for name in set(MECHANISMS) - known:
+        del MECHANISMS[name]
+
+
+def test_from_files_to_a_release():
+    assert tomllib.loads(blocks("own-data.md", "toml")[0]) == tomllib.loads(STUDY)
+    for line in "".join(blocks("own-data.md", "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        done = CliRunner().invoke(app, arguments)
+        assert (program, done.exit_code) == ("harmonize", 0), done.output
+    assert "Published file not certified" in Path("release/report.html").read_text()
+    assert len(pd.read_csv("release/public/north.csv")) == len(pd.read_csv("more.csv")) == 600
+
+
+def test_the_python_example():
+    write_demo(Path("demo"), 300)
+    names = {}
+    exec("".join(blocks("study-file.md", "python")), names)
+    assert len(names["result"].public["north"]) == 300
+    assert names["more"].shape == (5, 9)
+
+
+def test_adding_a_mechanism():
+    write_demo(Path("demo"), 600)
+    names = {"__name__": __name__}
+    definition, use = blocks("adding-a-mechanism.md", "python")
+    exec(definition + use, names)
+    north = names["result"].audit["groups"]["north"]
+    assert len(definition.splitlines()) <= 25
+    assert north["distortion"] > 0.05 and north["utility"] > 0.75
+    assert north["strongest_attack"] < north["private_raw"] - 0.1
+    assert len(harmonize.apply("projected", "demo/north.csv", group="north")) == 600
+
+
+def test_the_reference_is_complete():
+    page = (ROOT / "docs/study-file.md").read_text(encoding="utf-8")
+    for name in [*Study.model_fields, *Label.model_fields, *harmonize.__all__]:
+        assert re.search(rf"`(harmonize\.)?{name}\b", page), name
+    load_study(tomllib.loads(blocks("study-file.md", "toml")[0]))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.toml")), ids=lambda path: path.stem)
+def test_example_studies_are_valid(path):
+    assert len(load_study(path).groups) >= 2
