@@ -55,7 +55,7 @@ def _attack(f: Figures) -> str:
         return (
             f"{found} {guess}. This is an estimate from the features of other groups' held-out "
             "rows. What the published labels reveal, alone or with the features, cannot be "
-            "measured without `audit_file`."
+            "measured without `audit_file`. Nor can how much of this figure only repeats them."
         )
     return f"{found} {guess}, and the published labels alone get {_both(f, 'labels_only')}."
 
