@@ -26,12 +26,16 @@ Predictor = Callable[[Array], Array]  # standardized rows to class probabilities
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows to learn from and rows to predict. `weighted` makes every class count equally."""
+    """Rows to learn from and rows to predict. `weighted` makes every class count equally.
+
+    `only` limits the models that answer this problem.
+    """
 
     features: Array
     labels: Array
     test_features: Array
     weighted: bool = False
+    only: Sequence[str] = MODELS
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class _Training:
 
     x: Array
     y: Array
-    weights: Array
+    weights: Array | None
     classes: Array
     mean: Array
     scale: Array
@@ -48,7 +52,7 @@ class _Training:
     @classmethod
     def of(cls, problem: Problem) -> Self:
         classes, y, counts = np.unique(problem.labels, return_inverse=True, return_counts=True)
-        weights = (counts.mean() / counts)[y] if problem.weighted else np.ones(len(y))
+        weights = (counts.mean() / counts)[y] if problem.weighted else None
         x = problem.features.astype(np.float64)
         mean, scale = x.mean(0), np.where(np.ptp(x, axis=0) > 0, x.std(0), 1)
         return cls(_standardize(x, mean, scale), y, weights, classes, mean, scale)
@@ -71,24 +75,28 @@ def predict(
         for start in range(0, len(same), STACK):
             stack = same[start : start + STACK]
             trainings = [_Training.of(problems[members[0]]) for members in stack]
-            fitted = _fit(trainings, seed, models)
+            asked = [[m for m in models if any(m in problems[i].only for i in s)] for s in stack]
+            fitted = _fit(trainings, seed, asked)
             for members, training, predictors in zip(stack, trainings, fitted, strict=True):
                 for i in members:
-                    answers[i] = _answer(training, predictors, problems[i].test_features)
+                    chosen = {m: predictors[m] for m in models if m in problems[i].only}
+                    answers[i] = _answer(training, chosen, problems[i].test_features)
     return answers
 
 
 def _fit(
-    trainings: Sequence[_Training], seed: int, models: Sequence[str]
+    trainings: Sequence[_Training], seed: int, asked: Sequence[Sequence[str]]
 ) -> list[dict[str, Predictor]]:
     if len(trainings[0].classes) == 1:
-        return [dict.fromkeys(models, lambda x: np.ones((len(x), 1))) for _ in trainings]
-    fitted = [{m: _FITTERS[m](t, seed) for m in models if m != "mlp"} for t in trainings]
-    if "mlp" in models:
-        x, y, weights = zip(*((t.x, t.y, t.weights) for t in trainings), strict=True)
-        networks = fit_classifiers(x, y, seed, weights)
-        for predictors, network in zip(fitted, networks, strict=True):
-            predictors["mlp"] = partial(probabilities, network)
+        return [dict.fromkeys(models, lambda x: np.ones((len(x), 1))) for models in asked]
+    fitted = [
+        {model: _FITTERS[model](training, seed) for model in models if model != "mlp"}
+        for training, models in zip(trainings, asked, strict=True)
+    ]
+    if neural := {i: trainings[i] for i, models in enumerate(asked) if "mlp" in models}:
+        x, y, weights = zip(*((t.x, t.y, t.weights) for t in neural.values()), strict=True)
+        for i, network in zip(neural, fit_classifiers(x, y, seed, weights), strict=True):
+            fitted[i]["mlp"] = partial(probabilities, network)
     return fitted
 
 
@@ -117,7 +125,9 @@ def _logistic(t: _Training, seed: int) -> Predictor:
     return model.fit(t.x.astype(np.float64), t.y, t.weights).predict_proba
 
 
-def _trees(t: _Training, target: Array, rounds: int, bins: int = 256, **params: object) -> Predictor:
+def _trees(
+    t: _Training, target: Array, rounds: int, bins: int = 256, **params: object
+) -> Predictor:
     data = xgboost.QuantileDMatrix(t.x, target, weight=t.weights, max_bin=bins, nthread=1)
     booster = xgboost.train({"nthread": 1, "max_bin": bins, **params}, data, rounds)
 
@@ -148,7 +158,7 @@ def _tally(t: _Training) -> tuple[Array, Array]:
     """The distinct training rows, in the order of their bytes, and each one's class counts."""
     _, first, inverse = np.unique(_bytes(t.x), return_index=True, return_inverse=True)
     counts = np.zeros((len(first), len(t.classes)))
-    np.add.at(counts, (inverse, t.y), t.weights)
+    np.add.at(counts, (inverse, t.y), 1 if t.weights is None else t.weights)
     return t.x[first], counts
 
 
@@ -159,7 +169,11 @@ def _neighbours(t: _Training, seed: int) -> Predictor:
 
     def shares(x: Array) -> Array:
         if x.shape[1] <= 20:
-            distance, index = KDTree(rows, leafsize=32).query(x, range(1, k + 1), eps=1.5)
+            axes = np.linalg.eigh(rows.T @ rows)[
+                1
+            ]  # a rotation keeps distances, and helps the tree
+            tree = KDTree(rows @ axes, leafsize=32, balanced_tree=False)
+            distance, index = tree.query(x @ axes, range(1, k + 1), eps=2)
         else:
             distance, index = NearestNeighbors(n_neighbors=k).fit(rows).kneighbors(x)
         votes = np.einsum("nk,nkc->nc", 1 / (distance + 1e-6), counts[index])

@@ -12,6 +12,7 @@ from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
 from harmonize.audit.metrics import accuracies, auroc
 from harmonize.data.groups import Array
 
+ON_LABELS = ("logistic", "lookup")  # on a few labels, no model can do better than counting
 IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh
 
 
@@ -63,6 +64,7 @@ class Release:
     auxiliary: Rows | None = None  # the attacker's own raw rows
     queried: Rows | None = None  # those rows after this group's mechanism
     attacks: Sequence[str] = tuple(ATTACKS)
+    models: Sequence[str] = MODELS
 
 
 class Leak(NamedTuple):
@@ -83,24 +85,31 @@ def audit(
     Releases audited together share the models whose training rows are equal. A class-weighted
     model has `-weighted` after its name.
     """
-    useful = {
-        (key, "utility", "paper"): Problem(r.others.features, r.others.utility, r.target.features)
-        for key, r in releases.items()
-        if r.others is not None
-    }
-    rows, guesses = [], {}
-    analysts = [model for model in models if model in PAPER_MODELS]
-    for name, model, shares in _solve(useful, seed, analysts):
-        rows.append(_row(name, model, releases[name[0]].target.utility, shares))
-        if rows[-1]["accuracy"] > guesses.get(name[0], (-1.0,))[0]:
-            guesses[name[0]] = (rows[-1]["accuracy"], shares.argmax(1))
-    hostile = {
-        (key, "private", attack): problem
-        for key, release in releases.items()
-        for attack, problem in _attacks(release, guesses.get(key, (0, None))[1])
-        if attack in release.attacks
-    }
-    for name, model, shares in _solve(hostile, seed, models):
+    problems = {}
+    for key, r in releases.items():
+        if r.others is not None:
+            useful = Problem(r.others.features, r.others.utility, r.target.features)
+            problems[key, "utility", "paper"] = replace(useful, only=PAPER_MODELS)
+        for attack, problem in _attacks(r):
+            if attack in r.attacks:
+                only = [model for model in r.models if model in problem.only]
+                problems[key, "private", attack] = replace(problem, only=only)
+
+    rows, guesses = [], dict[Hashable, tuple[float, Array]]()
+    for name, model, shares in _solve(problems, seed, models):
+        key, label, _ = name
+        rows.append(_row(name, model, getattr(releases[key].target, label), shares))
+        if label == "utility" and rows[-1]["accuracy"] > guesses.get(key, (-1.0,))[0]:
+            guesses[key] = rows[-1]["accuracy"], shares.argmax(1)
+
+    proxies = {}  # they wait for the best prediction of the utility label
+    for key, (_, guess) in guesses.items():
+        if (others := releases[key].others) is not None and "proxy" in releases[key].attacks:
+            known, guessed = _one_hot(others.utility[:, None], guess[:, None])
+            proxies[key, "private", "proxy"] = Problem(
+                known, others.private, guessed, only=ON_LABELS
+            )
+    for name, model, shares in _solve(proxies, seed, models):
         rows.append(_row(name, model, releases[name[0]].target.private, shares))
     return pd.DataFrame(rows)
 
@@ -114,16 +123,20 @@ def strongest(scores: pd.DataFrame, balanced: bool = False) -> Leak:
     # A leak is an average of n values in [0, 1], chosen from two relabellings of each attempt.
     margin = norm.isf(0.025 / (2 * len(attempts))) * 0.5 / n**0.5
     value = float(best[column])
-    return Leak(value, max(0, value - margin), min(1, value + margin), best["attack"], best["model"])
+    return Leak(
+        value, max(0, value - margin), min(1, value + margin), best["attack"], best["model"]
+    )
 
 
-def _attacks(release: Release, guess: Array | None) -> Iterator[tuple[str, Problem]]:
-    target, others, raw, queried = release.target, release.others, release.auxiliary, release.queried
+def _attacks(release: Release) -> Iterator[tuple[str, Problem]]:
+    target, others, raw, queried = (
+        release.target,
+        release.others,
+        release.auxiliary,
+        release.queried,
+    )
     if others is not None:
         yield "paper", Problem(others.features, others.private, target.features)
-    if others is not None and guess is not None:
-        known, guessed = _one_hot(others.utility[:, None], guess[:, None])
-        yield "proxy", Problem(known, others.private, guessed)
     if raw is not None:
         yield "aux", Problem(raw.features, raw.private, target.features)
     if raw is not None and others is not None:
@@ -134,7 +147,7 @@ def _attacks(release: Release, guess: Array | None) -> Iterator[tuple[str, Probl
     own = queried or raw
     if own is not None and own.published is not None and target.published is not None:
         known, seen = _one_hot(own.published, target.published)
-        yield "labels_only", Problem(known, own.private, seen)
+        yield "labels_only", Problem(known, own.private, seen, only=ON_LABELS)
         if queried is not None:
             known, seen = np.hstack([own.features, known]), np.hstack([target.features, seen])
             yield "adaptive_labels", Problem(known, own.private, seen)

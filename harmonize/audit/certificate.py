@@ -1,4 +1,4 @@
-"""An upper bound on every attacker of a release made of cells. docs/certificate.md has the proof."""
+"""An upper bound on every attacker of a release of cells. docs/certificate.md has the proof."""
 
 from dataclasses import dataclass
 

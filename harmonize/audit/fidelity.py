@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.stats import ks_2samp
 
+from harmonize.audit.analysts import Problem, predict
 from harmonize.data.groups import Array
 
 
@@ -27,3 +28,15 @@ def correlation_error(raw: Array, released: Array) -> float:
         return (z.T @ z / len(z))[np.triu_indices(x.shape[1], 1)]
 
     return float(np.abs(correlations(raw) - correlations(released)).mean())
+
+
+def untold_accuracy(raw: Array, released: Array, seed: int) -> float:
+    """Accuracy on an untold task: is a random mixture of the raw columns above its median?
+
+    The analyst learns from half of the released rows, and is scored on the other half.
+    """
+    mixture = raw @ np.random.default_rng(seed).standard_normal(raw.shape[1])
+    labels = (mixture > np.median(mixture)).astype(int)
+    problem = Problem(released[::2], labels[::2], released[1::2])
+    answers = predict([problem], seed, ("logistic", "xgboost"))[0].values()
+    return max(float((shares.argmax(1) == labels[1::2]).mean()) for shares in answers)

@@ -4,7 +4,6 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from harmonize.data.groups import Array
 
@@ -15,7 +14,9 @@ DELTA = 0.0001
 def counts_of(rows: Array, columns: Array, width: int = 0) -> Array:
     """How often each pair of codes occurs."""
     width = max(width, int(columns.max()) + 1)
-    return np.bincount(rows * width + columns, minlength=(rows.max() + 1) * width).reshape(-1, width)
+    return np.bincount(rows * width + columns, minlength=(rows.max() + 1) * width).reshape(
+        -1, width
+    )
 
 
 def auroc(truth: Array, shares: Array) -> float:
@@ -25,9 +26,10 @@ def auroc(truth: Array, shares: Array) -> float:
         return np.nan
     areas = []
     for c in present[1:] if len(present) == 2 else present:
-        ranks = rankdata(shares[:, c] if c < shares.shape[1] else np.zeros(len(truth)))
-        hits = truth == c
-        areas.append((ranks[hits].mean() - (hits.sum() + 1) / 2) / (~hits).sum())
+        values = shares[:, c] if c < shares.shape[1] else np.zeros(len(truth))
+        hits, rest = np.sort(values[truth == c]), np.sort(values[truth != c])
+        below = (rest.searchsorted(hits, "left") + rest.searchsorted(hits, "right")) / 2
+        areas.append(below.mean() / len(rest))
     return float(np.mean(areas))
 
 

@@ -23,7 +23,10 @@ class Split:
 
 
 def split(
-    table: pd.DataFrame, seed: int, rows: tuple[int, int, int] = PAPER_ROWS, scaling: str = "z-score"
+    table: pd.DataFrame,
+    seed: int,
+    rows: tuple[int, int, int] = PAPER_ROWS,
+    scaling: str = "z-score",
 ) -> Split:
     """Split a table whose last four columns are G1's private and utility labels, then G2's.
 

@@ -33,12 +33,12 @@ class Adversarial(Mechanism):
     lambda_u: float = 1.0
     noise: float = 0.0
     width: int = 32
-    latent: int = 12
-    steps: int = 2400
-    batch: int = 256
-    rate: float = 0.002
-    critic_rate: float = 0.006
-    rounds: int = 3
+    latent: int = 16
+    steps: int = 1500
+    batch: int = 512
+    rate: float = 0.008
+    critic_rate: float = 0.012
+    rounds: int = 2
     device: str = "cpu"
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
@@ -52,12 +52,11 @@ class Adversarial(Mechanism):
         optimizers = self.optimizers(nets)
         log = []
         for step, batch in zip(range(self.steps), self.batches(lessons, rngs), strict=False):
+            losses = self.update(nets, optimizers, step, batch)
             if step % LOG_EVERY == 0:
-                with torch.no_grad():
-                    log.append(torch.stack(self.losses(nets, *batch), dim=1))
-            self.update(nets, optimizers, step, batch)
-        losses = torch.stack(log, dim=1).cpu().numpy()
-        return [self.export(nets, i, losses[i], lessons[i].context) for i in range(len(lessons))]
+                log.append(losses)
+        curves = torch.stack(log, dim=1).cpu().numpy()
+        return [self.export(nets, i, curves[i], lessons[i].context) for i in range(len(lessons))]
 
     def losses(
         self, nets: dict[str, Stack], x: Tensor, private: Tensor, utility: Tensor, noise: Tensor
@@ -75,8 +74,8 @@ class Adversarial(Mechanism):
         optimizers: dict[str, torch.optim.Optimizer],
         step: int,
         batch: Sequence[Tensor],
-    ) -> None:
-        """One pass through the algorithm's loop. U is true on even steps."""
+    ) -> Tensor:
+        """One pass through the algorithm's loop, with U true on even steps. Returns the losses."""
         turn = self.turns[step % 2]
         for name, net in nets.items():
             net.weights.requires_grad_(name in turn).grad = None
@@ -87,6 +86,7 @@ class Adversarial(Mechanism):
             rate = self.rate if name in GENERATOR else self.critic_rate
             optimizers[name].param_groups[0]["lr"] = rate * min(1, 2 - 2 * step / self.steps)
             optimizers[name].step()
+        return torch.stack([C, l_p, l_u], dim=1).detach()
 
     def critic_loss(self, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
         """What is minimized on the turn in which the generator rests."""
@@ -124,7 +124,7 @@ class Adversarial(Mechanism):
         self, lessons: Sequence[Lesson], rngs: Sequence[np.random.Generator]
     ) -> Iterator[list[Tensor]]:
         """Rows, their two labels, and latent noise."""
-        tables = [
+        tables: list[list[Array]] = [
             [lesson.X.astype(np.float32) for lesson in lessons],
             [lesson.private.astype(np.int64) for lesson in lessons],
             [lesson.utility.astype(np.int64) for lesson in lessons],

@@ -122,7 +122,9 @@ class Cells:
             self.multipliers[large],
         )
 
-    def balance(self, people: Population, stiffness: float, iterations: int, tolerance: float) -> bool:
+    def balance(
+        self, people: Population, stiffness: float, iterations: int, tolerance: float
+    ) -> bool:
         """Solve for the multipliers by L-BFGS, and say whether that converged.
 
         It has when all cells together miss the optimum by a probability mass of `tolerance`.

@@ -74,7 +74,8 @@ class Mechanism(BaseEstimator):
 
     def restore(self, state: Mapping[str, Array]) -> Self:
         """Take back what `state` returned."""
-        vars(self).update(state)
+        for key, array in state.items():
+            setattr(self, key, array)
         return self
 
 

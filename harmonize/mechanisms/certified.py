@@ -66,7 +66,7 @@ class Certified(Mechanism, name="certified"):
         means, squares = np.split(sums[:, 1:] / sums[:, :1], 2, axis=1)
         self.rows_ = means.astype(np.float32)
         self.spread_ = np.sqrt(np.maximum(squares - means**2, 0)).astype(np.float32)
-        self.warnings_ = self._review(X, utility, converged)
+        self.warnings_ = self._review(X, utility, context.own, converged)
         return self
 
     def assign(self, X: Array, persons: Array | None = None) -> Array:
@@ -175,13 +175,20 @@ class Certified(Mechanism, name="certified"):
             cells = np.unique(np.column_stack([cells, own.persons]), axis=0)[:, 0]
         return np.bincount(cells, minlength=self.coefficients_.shape[1])
 
-    def _review(self, X: Array, utility: Array, converged: bool) -> list[str]:
+    def _review(self, X: Array, utility: Array, own: Group, converged: bool) -> list[str]:
         """What the user must be told about this fit."""
         warnings = []
         if not converged:
             warnings.append(
                 f"The solver did not converge: it expects a leak of {self.expected_leak_[0]:.3f} "
                 f"for a budget of {self.budget:g}. Use fewer `cells`, or a larger `budget`."
+            )
+        rows = own.features if own.persons is None else np.column_stack([own.features, own.persons])
+        twins = np.unique(rows[:SHAPING_ROWS], axis=0, return_counts=True)[1]
+        if (share := twins[twins >= MIN_PEOPLE].sum() / twins.sum()) > 0.1:
+            warnings.append(
+                f"{share:.0%} of the rows are identical to many others. Such rows share a cell, "
+                "which can break the budget. Name a `person` column to let them part."
             )
         X, utility = X[:SHAPING_ROWS], utility[:SHAPING_ROWS]
         counts = np.zeros((len(self.rows_), utility.max() + 1))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -22,16 +23,16 @@ def fit_classifiers(
     features: Sequence[Array],
     labels: Sequence[Array],
     seed: int,
-    weights: Sequence[Array] | None = None,
+    weights: Sequence[Array | None] = (),
 ) -> list[Array]:
     """Fit and export one network for each table. Tables of one shape are trained as a stack."""
-    weights = weights or [np.ones(len(y)) for y in labels]
+    filled = [np.ones(len(y)) if w is None else w for y, w in zip_longest(labels, weights)]
     shapes = defaultdict(list)
     for i, (x, y) in enumerate(zip(features, labels, strict=True)):
         shapes[x.shape, int(y.max()) + 1].append(i)
     networks: dict[int, Array] = {}
     for (_, classes), members in shapes.items():
-        picked = [[arrays[i] for i in members] for arrays in (features, labels, weights)]
+        picked = [[arrays[i] for i in members] for arrays in (features, labels, filled)]
         networks.update(zip(members, _fit_stack(picked, classes, seed), strict=True))
     return [networks[i] for i in range(len(features))]
 

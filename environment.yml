@@ -1,0 +1,13 @@
+# Create it from the repository's root: micromamba create -f environment.yml
+# Libraries come through pip, at the versions that pyproject.toml pins: torch, pandas,
+# scikit-learn, xgboost, matplotlib, seaborn, jupyter, papermill, nbval and pytest.
+name: harmonize
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - make
+  - pip
+  - pip:
+      - --editable .[dev]

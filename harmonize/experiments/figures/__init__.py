@@ -1,0 +1,1 @@
+"""The figures: one palette, and the same colour for the same thing everywhere."""

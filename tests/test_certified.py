@@ -1,0 +1,147 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harmonize.audit.certificate import certify
+from harmonize.audit.metrics import accuracies
+from harmonize.data.groups import Group, Labels
+from harmonize.errors import InputError
+from harmonize.mechanisms import Certified, Context, balance, certified
+from harmonize.mechanisms.base import row_uniforms
+from tests.helpers import toy_lesson
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.98, 0.02), (0.6, 0.38, 0.02)])
+@pytest.mark.parametrize("cells", [2, 40])
+def test_both_bounds_hold_in_95_percent_of_trials(shares, cells):
+    rng, classes, held, slack = np.random.default_rng(0), len(shares), 0, []
+    for _ in range(200):
+        given = rng.dirichlet(np.ones(cells), classes)  # P(cell | class)
+        joint = given * np.array(shares)[:, None]
+        best, best_balanced = joint.max(0).sum(), given.max(0).sum() / classes
+        private, cell = np.divmod(rng.choice(joint.size, 2000, p=joint.ravel()), cells)
+        bound = certify(cell, private, classes=classes)
+        held += bound.accuracy >= best and bound.balanced_accuracy >= best_balanced
+        slack.append(bound.accuracy - best)
+    assert held >= 190 and np.mean(slack) < 0.04
+
+
+def test_bounds_by_hand():
+    cells, private = (
+        np.repeat([0, 0, 1, 1], [40, 10, 20, 30]),
+        np.repeat([0, 1, 0, 1], [40, 10, 20, 30]),
+    )
+    bound = certify(cells, private)
+    assert bound.accuracy == pytest.approx(0.7876, abs=1e-4)  # Clopper–Pearson for 70 of 100
+    margin = np.sqrt(np.log(40) * (1 / 60 + 1 / 40) / 8)
+    assert bound.balanced_accuracy == pytest.approx((40 / 60 + 30 / 40) / 2 + margin)
+    assert (bound.worst_cell_rate, bound.worst_cell_rows) == (0.8, 50)
+
+
+def test_a_class_that_was_never_seen_is_taken_to_be_read_perfectly():
+    private = np.arange(4000) % 2
+    assert certify(np.zeros(4000, int), private, classes=3).balanced_accuracy > 2 / 3
+
+
+def test_the_certificate_says_whether_it_covers_the_labels():
+    cells, published = np.random.default_rng(0).integers(2, size=(2, 5000))
+    alone, both = (certify(cells, cells ^ published, d) for d in (None, published[:, None]))
+    assert alone.accuracy < 0.53 and "not certified" in str(alone)
+    assert both.accuracy == both.balanced_accuracy == 1 and "published labels" in str(both)
+
+
+def test_gain_by_hand():
+    joint = np.array([[[0.5, 0.0]], [[0.4, 0.1]]])  # nothing for accuracy, much for the rare class
+    assert balance.gain(joint) == pytest.approx((5 / 9 + 1) / 2 - 0.5)
+
+
+def population(rows, seed):
+    """Three unequal private classes, tied to the utility label and to a published one."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((rows, 4)).astype(np.float32)
+    private = np.digitize(x[:, 0] + 0.3 * x[:, 1] + 0.2 * rng.standard_normal(rows), [0, 1.2])
+    other = Labels((x[:, 0] + 3 * x[:, 2] > 0).astype(int), (x[:, 3] > 0).astype(int))
+    return x, Labels(private, (x[:, 1] > 0).astype(int)), other
+
+
+def fit(**params):
+    (x, _, theirs), (known, ours, _) = population(4000, 0), population(4000, 1)
+    own, other = Group("a", x, {"b": theirs}), Group("b", known, {"a": ours})
+    mechanism = Certified(cells=16, **params)
+    return mechanism.fit(known, ours.private, ours.utility, Context(0, b"k", own, [other])), own
+
+
+@pytest.mark.parametrize(("budget", "given_labels"), [(0.01, True), (0.1, True), (0.01, False)])
+def test_the_budget_is_kept_and_spent_on_fresh_rows(budget, given_labels):
+    mechanism, own = fit(budget=budget, given_labels=given_labels)
+    x, ours, theirs = population(60_000, 2)
+    cells, d = mechanism.assign(x), (2 * theirs.private + theirs.utility) * given_labels
+    leak, floor = accuracies(ours.private, 4 * cells + d), accuracies(ours.private, d)
+    gain = max(leak[score] - floor[score] for score in ("leak", "leak_balanced"))
+    assert budget / 2 - 0.005 < gain < budget + 0.015
+    assert accuracies(ours.utility, cells)["leak"] > 0.88 and not mechanism.warnings_
+    assert np.bincount(mechanism.assign(own.features)).min() >= 20
+
+
+def test_a_mechanism_with_no_budget_to_keep_gets_a_high_bound():
+    x, ours, _ = population(5000, 2)
+    assert certify(fit(budget=0.5)[0].assign(x), ours.private).accuracy > 0.7
+
+
+def test_a_row_keeps_its_cell_and_no_real_row_is_released():
+    mechanism, own = fit()
+    cells, released = mechanism.assign(own.features), mechanism.transform(own.features)
+    np.testing.assert_array_equal(mechanism.assign(own.features[::-7]), cells[::-7])
+    assert not set(map(bytes, released)) & set(map(bytes, own.features))
+    twins = np.repeat(own.features[:1], 4000, axis=0)
+    varied, cell = mechanism.set_params(variation=1).transform(twins), cells[0]
+    np.testing.assert_allclose(varied.std(0), mechanism.spread_[cell], rtol=0.05)
+
+
+def test_draws_depend_on_the_key_the_row_and_the_person_alone():
+    key, rows = np.zeros(32, np.uint8), np.array([[0.0, 1], [-0.0, 1], [2, 1]])
+    draws = row_uniforms(key, rows, None)
+    assert draws[0] == draws[1] != draws[2] and draws[0] != row_uniforms(key + 1, rows, None)[0]
+    assert len(set(row_uniforms(key, rows, np.arange(3)))) == 3
+    assert row_uniforms(key, np.arange(5000.0)[:, None], None).mean() == pytest.approx(
+        0.5, abs=0.02
+    )
+
+
+def test_cells_count_people_not_rows():
+    X, private, utility, context = toy_lesson()
+    own = replace(context.own, persons=np.arange(1500) // 5)
+    cells = (
+        Certified()
+        .fit(X, private, utility, replace(context, own=own))
+        .assign(own.features, own.persons)
+    )
+    assert min(len(set(own.persons[cells == cell])) for cell in set(cells)) >= 20
+
+
+def test_the_user_is_told_when_the_budget_costs_the_utility():
+    X, private, _, context = toy_lesson()
+    [warning] = Certified(cells=8).fit(X, private, private, context).warnings_
+    assert "costs most of the utility" in warning
+
+
+def test_the_user_is_told_when_the_solver_fails(monkeypatch):
+    monkeypatch.setattr(certified, "STIFFNESS", (0.01, 0.01))
+    assert "did not converge" in fit()[0].warnings_[0]
+
+
+def test_the_user_is_told_when_duplicate_rows_break_the_balance():
+    X, private, utility, context = toy_lesson()
+    own = replace(
+        context.own, features=np.sign(context.own.features) * np.float32([1, 1, 0, 0, 0, 0])
+    )
+    few = np.sign(X) * np.float32([1, 1, 0, 0, 0, 0])
+    fitted = Certified().fit(few, private, utility, replace(context, own=own))
+    assert any("identical" in warning for warning in fitted.warnings_)
+
+
+@pytest.mark.parametrize("params", [{"budget": -0.1}, {"budget": np.nan}, {"cells": 0}])
+def test_bad_parameters_are_named(params):
+    with pytest.raises(InputError, match=next(iter(params))):
+        Certified(**params).fit(*toy_lesson(100))

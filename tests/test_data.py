@@ -1,0 +1,100 @@
+import functools
+import hashlib
+import http.server
+import os
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from harmonize.data import census
+from harmonize.data.split import split
+from harmonize.data.synthetic import make_synthetic
+from harmonize.errors import InputError
+from tests.helpers import toy_table
+
+TRACTS = pd.DataFrame(1.0, range(3), census.FEATURES).assign(
+    Income=[55_000, 55_001, 1], Employed=[2001, 2000, 1], White=[70, 70.1, 1], Women=[2000, 2001, 1]
+)
+CSV = TRACTS.to_csv(index=False).encode()
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A folder that stands in for the authors' repository, and an empty data folder."""
+    remote = tmp_path / "remote"
+    remote.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=remote)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(census, "URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setattr(
+            census, "FILES", dict.fromkeys(census.FILES, hashlib.sha256(CSV).hexdigest())
+        )
+        monkeypatch.setenv("HARMONIZE_DATA", str(tmp_path / "data"))
+        yield remote
+        server.shutdown()
+
+
+def test_download_once_and_cut_at_the_papers_thresholds(served):
+    for name in census.FILES:
+        (served / name).write_bytes(CSV)
+    table = census.load_census()
+    assert table.shape == (6, 16) and table.iloc[:2, -4:].to_numpy().tolist() == [
+        [0, 1, 0, 0],
+        [1, 0, 1, 1],
+    ]
+    (served / "TrainData.csv").unlink()
+    assert census.load_census().equals(table)
+
+
+def test_a_damaged_download_is_refused_by_name_and_not_kept(served):
+    (served / "TrainData.csv").write_bytes(CSV[:-5])
+    with pytest.raises(InputError, match=r"TrainData\.csv is damaged") as error:
+        census.load_census()
+    assert error.type is InputError and not list(census.data_folder().rglob("*.csv"))
+
+
+def test_a_damaged_file_on_disk_is_refused_by_name(served):
+    census.data_folder().mkdir()
+    (census.data_folder() / "TrainData.csv").write_bytes(CSV)
+    (census.data_folder() / "TestData.csv").write_bytes(CSV[:-5])
+    with pytest.raises(InputError, match=r"TestData\.csv is damaged"):
+        census.load_census()
+
+
+def test_without_the_files_the_message_says_where_to_get_them(served):
+    with pytest.raises(census.CensusUnavailable, match=r"TrainData\.csv.*Kaggle.*HARMONIZE_DATA"):
+        census.load_census()
+
+
+def test_kaggles_file_is_accepted(served):
+    census.data_folder().mkdir()
+    wide = TRACTS.assign(County="Doña Ana", Transit=np.nan, Poverty=[1, 1, np.nan]).iloc[:, ::-1]
+    wide.to_csv(census.data_folder() / census.KAGGLE_FILE, index=False)
+    table = census.load_census()
+    assert len(table) == 2 and list(table) == [*census.FEATURES, *census.THRESHOLDS]
+
+
+@pytest.mark.skipif("HARMONIZE_DATA" not in os.environ, reason="needs the census files")
+def test_the_real_census():
+    table = census.load_census()
+    assert table.shape == (72_762, 16) and (table.iloc[:, -4:].mean() - 0.5).abs().max() < 0.08
+
+
+def test_the_synthetic_table_is_balanced_and_fixed():
+    table = make_synthetic()
+    assert table.shape == (72_000, 16) and (table.iloc[:, -4:].mean() == 0.5).all()
+    assert table.equals(make_synthetic())
+
+
+def test_splits_are_disjoint_fresh_and_scaled_by_the_groups_alone():
+    table = toy_table(100)
+    parts, again = (split(table, seed, (40, 40, 15)) for seed in (0, 1))
+    seen = np.vstack([group.features for group in parts.groups])
+    assert len(np.unique(np.vstack([seen, parts.auxiliary]), axis=0)) == 95
+    np.testing.assert_allclose([seen.mean(0), seen.std(0) - 1], 0, atol=1e-6)
+    assert (parts.truth["G1"].private != again.truth["G1"].private).any()
+    with pytest.raises(InputError, match="100 complete rows"):
+        split(table, 0, (50, 50, 1))
