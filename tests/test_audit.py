@@ -153,8 +153,9 @@ def test_fidelity_of_known_releases():
 
 
 def test_joint_information_finds_what_no_column_holds():
-    rng, x, _ = people(0)
-    secret = (x[:, 0] > 0) ^ (x[:, 1] > 0) ^ (rng.random(2 * N) < 0.1)
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((16_000, 4))
+    secret = (x[:, 0] > 0) ^ (x[:, 1] > 0) ^ (rng.random(len(x)) < 0.1)
     exact = np.log(2) + 0.1 * np.log(0.1) + 0.9 * np.log(0.9)
     [bound] = information.joint_lower_bounds([(x, secret.astype(int))], 0)
     assert exact - 0.1 < bound < exact + 0.03

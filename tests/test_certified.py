@@ -84,9 +84,11 @@ def test_the_budget_is_kept_and_spent_on_fresh_rows(budget, given_labels):
     assert np.bincount(mechanism.assign(own.features)).min() >= 20
 
 
-def test_a_mechanism_with_no_budget_to_keep_gets_a_high_bound():
-    x, ours, _ = population(5000, 2)
-    assert certify(fit(budget=0.5)[0].assign(x), ours.private).accuracy > 0.7
+def test_a_leaky_mechanism_gets_a_high_bound():
+    X, private, _, context = toy_lesson()
+    leaky, reserved = Certified(budget=0.5).fit(X, private, private, context), toy_lesson(seed=1)
+    bound = certify(leaky.assign(reserved.X), reserved.private)
+    assert min(bound.accuracy, bound.balanced_accuracy) > 0.95
 
 
 def test_a_row_keeps_its_cell_and_no_real_row_is_released():

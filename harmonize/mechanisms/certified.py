@@ -115,7 +115,8 @@ class Certified(Mechanism, name="certified"):
         """Each row's point, P(d | x) and η(x). A wrong utility label costs its weight."""
         blocks = [X / float(self.variance_[0]) ** 0.5]
         blocks += [(weight / 2) ** 0.5 * shares for weight, shares in self._utilities(X)]
-        published = probabilities(self.published_, X) if self.published_.size else X[:, :1] * 0 + 1
+        ignored = np.ones((len(X), 1), X.dtype)
+        published = probabilities(self.published_, X) if self.published_.size else ignored
         return np.hstack(blocks), published, probabilities(self.private_, X)
 
     def _decide(self, centres: Array, columns: int) -> Array:

@@ -94,7 +94,8 @@ def dial(curves: pd.DataFrame, audited: pd.DataFrame, certificates: pd.DataFrame
 
 def _point(ax: Axes, rows: pd.DataFrame, x: str, colour: str, mark: str, name: str) -> None:
     (x0, y0), (dx, dy) = rows[[x, "utility"]].mean(), rows[[x, "utility"]].std()
-    ax.errorbar(x0, y0, dy, dx, mark, color=colour, markersize=6, linewidth=0.8, label=name)
+    ax.errorbar(x0, y0, dy, dx, color=colour, linewidth=0.8)
+    ax.plot(x0, y0, mark, color=colour, markersize=6, label=name)
 
 
 def _frontier(ax: Axes, curves: pd.DataFrame, rows: pd.DataFrame) -> None:
