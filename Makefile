@@ -18,6 +18,8 @@ export PATH := $(BIN):$(PATH)
 # One thread a worker: it is faster here, and keeps torch's and XGBoost's OpenMP apart on macOS.
 export OMP_NUM_THREADS := 1
 # Paths reach Python through the environment, so that no shell reads them.
+override STUDY := $(value STUDY)
+override OUT := $(value OUT)
 export STUDY OUT
 
 PY := "$(BIN)/python"

@@ -103,7 +103,7 @@ def adapt(options: argparse.Namespace, runner: Runner, stage: Path) -> None:
     study, target = Path(options.study).resolve(), stage / OWN_DATA.name
     out = Path(options.out).resolve() if options.out else study.with_name(f"{study.stem}-release")
     notebooks.execute(OWN_DATA, target, study=str(study), out=str(out))
-    notebooks.write_html([target], stage)
+    notebooks.write_html([target], stage / "html")
     print(f"The release is in {out}, and the notebook in {target}")
 
 

@@ -66,6 +66,7 @@ def write_html(notebooks: Sequence[Path], folder: Path) -> None:
         page, _ = exporter.from_notebook_node(notebook, {"metadata": {"name": titles[stem]}})
         page = re.sub(r"<script\b.*?</script>", "", page, flags=re.DOTALL)
         page = re.sub(r'href="(\w+)\.ipynb"', r'href="\1.html"', page)
+        page = page.replace('href="../docs/', 'href="../../../docs/')  # from build/NAME/html
         page = page.replace("<main>", f"{STYLE}<nav>{' '.join(links)}</nav><main>", 1)
         write_whole(folder / f"{stem}.html", page.encode())
     items = "".join(f"<li>{link}</li>" for link in links)
