@@ -52,4 +52,5 @@ class Page:
 def span(values: pd.Series | pd.DataFrame, digits: int = 3) -> str:
     """The range of some values, in words."""
     low, high = (f"{v:.{digits}f}" for v in (values.min(axis=None), values.max(axis=None)))
-    return low if low == high else f"{low} to {high}"
+    joint = " to " if low.startswith("-") else "–"
+    return low if low == high else f"{low}{joint}{high}"

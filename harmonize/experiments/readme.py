@@ -22,7 +22,8 @@ def blocks(results: Results) -> dict[str, str]:
         "- **What holds instead.** Our `certified` mechanism keeps the strongest attack at "
         f"{span(cells['strongest'], 2)}, at most {cells['above_floor'].max():.3f} above what the "
         f"published labels give away alone, with utility {span(cells['utility'], 2)} and a bound "
-        f"of {span(cells['certificate'], 2)} on any attacker of one row. Its table is coarser.\n"
+        f"of {span(cells['certificate'], 2)} on any attacker's average accuracy. "
+        "Its table is coarser.\n"
     )
     return {
         "summary": summary,

@@ -25,7 +25,8 @@ def with_interval(values: pd.Series) -> str:
 
 
 def plain(values: pd.Series) -> str:
-    return "" if values.isna().all() else f"{values.mean():.3f}"
+    digits = 0 if pd.api.types.is_integer_dtype(values) else 3
+    return "" if values.isna().all() else f"{values.mean():.{digits}f}"
 
 
 def by_arm(table: pd.DataFrame, cell: Callable[[pd.Series], str] = with_deviation) -> pd.DataFrame:
@@ -92,7 +93,7 @@ def markdown(table: pd.DataFrame) -> str:
 def latex(table: pd.DataFrame) -> str:
     symbols = {"±": r"$\pm$", "≤": r"$\le$", "≥": r"$\ge$", "λ": r"$\lambda$", "×": r"$\times$"}
     text = unmarked(table).to_latex(index=False, escape=True)
-    return text.translate(str.maketrans(symbols))
+    return text.translate(str.maketrans(symbols)).replace("–", "--")
 
 
 def unmarked(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from harmonize.experiments import paper, tables, views
 from harmonize.experiments.page import span
 from harmonize.experiments.results import Results
 
+VERDICTS = ("reproduced", "partly", "not reproduced")
 CASE = ["dataset", "mechanism", "group"]
 
 
@@ -25,7 +26,7 @@ class Claim(NamedTuple):
 
 def judge(passed: pd.Series) -> str:
     """Reproduced if the rule is met in every case, and partly if in at least half."""
-    return "reproduced" if passed.all() else "partly" if passed.mean() >= 0.5 else "not reproduced"
+    return VERDICTS[0 if passed.all() else 1 if passed.mean() >= 0.5 else 2]
 
 
 def table(claims: list[Claim]) -> pd.DataFrame:

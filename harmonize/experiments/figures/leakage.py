@@ -51,7 +51,7 @@ def budget(owned: pd.DataFrame, audited: pd.DataFrame, every_row: int) -> Figure
 
 def frontier(curves: pd.DataFrame, audited: pd.DataFrame) -> Figure:
     """Every mechanism under both attacks, with the paper's points and the estimated frontier."""
-    arms = [tables.RAW, *tables.REPLICATED[1:], tables.CERTIFIED, *tables.BASELINES]
+    arms = [tables.RAW, *tables.REPLICATED[1:], *tables.BASELINES, tables.CERTIFIED]
     figure, each = panels(views.select(audited, arms).reset_index(), height=3.6)
     for ax, rows in each:
         _frontier(ax, curves, rows)
