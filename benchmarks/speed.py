@@ -119,7 +119,7 @@ def workers(table):
             runner = Runner(Cache(Path(folder)), jobs)
             runner.run(tasks(1, 2))  # starts the workers
             times[jobs] = seconds(lambda r=runner: r.run(tasks(BLOCK, 300)), repeats=1)
-        yield {"workers": jobs, "seconds": times[jobs], "speed-up": times[1] / times[jobs]}
+        yield {"workers": str(jobs), "seconds": times[jobs], "speed-up": times[1] / times[jobs]}
 
 
 def certified(table):
