@@ -22,7 +22,7 @@ def blocks(results: Results) -> dict[str, str]:
         "- **What holds instead.** Our `certified` mechanism keeps the strongest attack at "
         f"{span(cells['strongest'], 2)}, at most {cells['above_floor'].max():.3f} above what the "
         f"published labels give away alone, with utility {span(cells['utility'], 2)} and a bound "
-        f"of {span(cells['certificate'], 2)} on any attacker's average accuracy. "
+        f"of {span(cells['certificate'])} on any attacker's average accuracy. "
         "Its table is coarser.\n"
     )
     return {
