@@ -16,7 +16,7 @@ from harmonize.data.tables.spelling import (
     quoted,
     respellings,
 )
-from harmonize.data.tables.table import Table, as_categorical, categorical, kind_of
+from harmonize.data.tables.table import Note, Table, as_categorical, categorical, kind_of
 from harmonize.errors import InputError
 
 Columns = dict[str, pd.Series]  # one column, by the name of each table that has it
@@ -35,6 +35,10 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
     for key, table in tables.items():
         renames = _renames(list(table.frame), names)
         if renames:
+            notes[key] = [
+                Note.on(renames.get(n.column, n.column), n) if isinstance(n, Note) else n
+                for n in notes[key]
+            ]
             pairs = listing(f"{old!r} as {new!r}" for old, new in renames.items())
             notes[key].append(f"Matched column names to the other files, reading {pairs}.")
         frames[key] = table.frame.rename(columns=renames)
@@ -99,10 +103,8 @@ def _numbers_as_codes(name: str, columns: Columns, kinds: dict[Kind, str], notes
             codes = as_categorical(column)
             changes = {old: spelled.get(fold_number(old), old) for old in codes.cat.categories}
             settled[key] = _respell(codes, changes)
-            notes[key].append(
-                f"Column {name!r} is read as categorical, as it is in {kinds['categorical']}; "
-                "see `types`."
-            )
+            text = f"Column {name!r} is read as categorical, as it is in {kinds['categorical']}"
+            notes[key].append(Note.on(name, f"{text}; see `types`."))
     return settled
 
 
@@ -115,7 +117,7 @@ def _one_spelling(name: str, columns: Columns, exact: bool, notes: Notes) -> Col
     merged = {}
     for key, column in columns.items():
         if own := {old: new for old, new in changes.items() if old in column.cat.categories}:
-            notes[key].append(merge_note(name, own))
+            notes[key].append(Note.on(name, merge_note(name, own)))
             column = _respell(column, own)
         merged[key] = column.cat.set_categories(categories)
     return merged

@@ -1,11 +1,26 @@
 """A table that has been read, and the types that its columns may have."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from harmonize.data.tables.options import Kind
+from harmonize.data.tables.spelling import match_name
+
+
+class Note(str):
+    """A note about one column. It may quote that column's values."""
+
+    column: str
+
+    @classmethod
+    def on(cls, column: str, text: str) -> Self:
+        note = cls(text)
+        note.column = column
+        return note
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +30,13 @@ class Table:
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     exact: frozenset[str] = frozenset()  # columns whose spellings must not be merged
+
+    def without(self, columns: Iterable[str]) -> "Table":
+        """The other columns. No note remains about a column that the result does not have."""
+        found = {match_name(column, self.frame.columns) for column in columns}
+        frame = self.frame.drop(columns=list(found - {None}))
+        notes = [n for n in self.notes if not isinstance(n, Note) or n.column in frame]
+        return Table(frame, notes, self.exact.intersection(frame.columns))
 
 
 def kind_of(column: pd.Series) -> Kind:
