@@ -19,7 +19,7 @@ from harmonize.experiments.plan import Trial
 from harmonize.experiments.runner import Runner
 from harmonize.experiments.tasks import Arm, Data
 from harmonize.mechanisms import ALFR, UAEPUPET, Certified
-from harmonize.mechanisms.base import Context, Lesson
+from harmonize.mechanisms.base import Context, FitArguments
 from harmonize.sharing import share
 
 STEPS = 200
@@ -39,7 +39,9 @@ def lessons(table, seeds):
     for seed in range(seeds):
         own, other = split(table, seed).groups
         held = other.labels["G1"]
-        yield Lesson(other.features, held.private, held.utility, Context(seed, b"", own, [other]))
+        yield FitArguments(
+            other.features, held.private, held.utility, Context(seed, b"", own, [other])
+        )
 
 
 def plain(mechanism, lesson, sizes):

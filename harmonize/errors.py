@@ -1,5 +1,21 @@
 """The one error that users are expected to see."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class InputError(ValueError):
     """Bad input. The message names the file, column or key at fault, and the fix."""
+
+
+def choices(known: Iterable[str]) -> str:
+    names = list(known)
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a misspelt word to the nearest known one, or lists them."""
+    by_case = {name.casefold(): name for name in known}
+    if close := get_close_matches(word.casefold(), by_case, n=1):
+        return f"Did you mean {by_case[close[0]]!r}?"
+    return choices(by_case.values())

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from harmonize.data.dataset import Dataset
+from harmonize.data.scaler import Scaler
 from harmonize.data.split import split
-from harmonize.mechanisms.base import Context, Lesson
+from harmonize.mechanisms.base import Context, FitArguments
+from harmonize.rows import Rows
 
 
 def toy_table(rows, seed=0):
@@ -14,10 +17,18 @@ def toy_table(rows, seed=0):
 
 
 def toy_split(rows=1500, seed=0):
-    return split(toy_table(3 * rows, seed), seed, (rows, rows, rows))
+    """G1 and G2 with about `rows` rows each, and a third as many auxiliary rows."""
+    return split(Dataset.of_paper("toy", toy_table(round(rows * 72 / 31), seed)), seed)
 
 
-def toy_lesson(rows=1500, seed=0):
-    own, other = toy_split(rows, seed).groups
-    labels = other.labels["G1"]
-    return Lesson(other.features, labels.private, labels.utility, Context(seed, b"k", own, [other]))
+def toy_arguments(rows=1500, seed=0):
+    own, other = toy_split(rows, seed).groups.values()
+    labels, context = other.labels["G1"], Context(seed, b"k", own, [other])
+    return FitArguments(other.features, labels.private, labels.utility, context)
+
+
+def rows_of(name, x, labels, persons=None):
+    """Rows whose encoded features are `x` itself."""
+    table = pd.DataFrame(x).add_prefix("x")
+    codec = Scaler(list(table), [0.0] * x.shape[1], [1.0] * x.shape[1], "float64")
+    return Rows.of(name, table, labels, persons).encoded(codec)

@@ -5,8 +5,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from benchmarks import plain_loop
 from harmonize.errors import InputError
-from harmonize.mechanisms import ALFR, UAEPUPET, networks
-from tests.helpers import toy_lesson
+from harmonize.mechanisms import ALFR, UAEPUPET
+from harmonize.nn import networks
+from tests.helpers import toy_arguments
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ from tests.helpers import toy_lesson
     ],
 )
 def test_each_step_changes_exactly_the_weights_that_the_algorithm_names(kind, step, changed):
-    mechanism, lessons, rngs = kind(), [toy_lesson(200)], [np.random.default_rng(0)]
+    mechanism, lessons, rngs = kind(), [toy_arguments(200)], [np.random.default_rng(0)]
     nets = mechanism.networks(lessons, rngs)
     optimizers, batches = mechanism.optimizers(nets), mechanism.batches(lessons, rngs)
     for earlier in range(2 + step):  # so that momentum could move the wrong weights
@@ -35,7 +36,7 @@ def test_stacked_training_equals_a_plain_loop(kind, product, monkeypatch):
     if product == "torch":
         monkeypatch.setattr(networks, "_matmul", torch.matmul)
     mechanism = kind(steps=12, batch=64, noise=0.3, alpha=2, lambda_p=0.7, lambda_u=1.3)
-    lessons = [toy_lesson(300, seed) for seed in range(3)]
+    lessons = [toy_arguments(300, seed) for seed in range(3)]
     fitted = mechanism.fit_copies(lessons)[1]
 
     rngs = [np.random.default_rng(1)]
@@ -51,14 +52,14 @@ def test_stacked_training_equals_a_plain_loop(kind, product, monkeypatch):
 
 
 def test_training_hides_one_column_and_keeps_the_other():
-    lesson = toy_lesson()
+    lesson = toy_arguments()
     released = UAEPUPET(steps=800, batch=128, lambda_p=2).fit(*lesson).transform(lesson.X)
     kept = [np.corrcoef(released[:, c], lesson.X[:, c])[0, 1] for c in (0, 1)]
     assert abs(kept[0]) < 0.5 < 0.85 < kept[1]
 
 
 def test_latent_noise_is_adjustable_and_fresh_for_each_row():
-    lesson = toy_lesson(200)
+    lesson = toy_arguments(200)
     twins = np.repeat(lesson.X[:1], 50, axis=0)
     spreads = [
         UAEPUPET(steps=2, noise=n).fit(*lesson).transform(twins).std(0).sum() for n in (0, 1)
@@ -72,20 +73,20 @@ def test_latent_noise_is_adjustable_and_fresh_for_each_row():
 )
 def test_bad_training_is_refused(params, message):
     with pytest.raises(InputError, match=message):
-        ALFR(**{"steps": 20} | params).fit(*toy_lesson(200))
+        ALFR(**{"steps": 20} | params).fit(*toy_arguments(200))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_a_missing_gpu_is_named():
     with pytest.raises(InputError, match="no GPU"):
-        ALFR(device="cuda").fit(*toy_lesson(200))
+        ALFR(device="cuda").fit(*toy_arguments(200))
 
 
 def test_every_tensor_of_a_step_is_on_the_chosen_device():
     """torch's `meta` device computes nothing, but refuses tensors from the CPU as a GPU does."""
     mechanism, lessons, rngs = (
         UAEPUPET(device="meta"),
-        [toy_lesson(200)],
+        [toy_arguments(200)],
         [np.random.default_rng(0)],
     )
     nets = mechanism.networks(lessons, rngs)
@@ -96,6 +97,6 @@ def test_every_tensor_of_a_step_is_on_the_chosen_device():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_trains_what_the_cpu_does():
-    lesson = toy_lesson(300)
+    lesson = toy_arguments(300)
     cpu, gpu = (UAEPUPET(steps=10, device=d).fit(*lesson).encoder_ for d in ("cpu", "cuda"))
     np.testing.assert_allclose(cpu, gpu, atol=1e-3)

@@ -5,11 +5,11 @@ import pytest
 
 from harmonize.audit.certificate import certify
 from harmonize.audit.metrics import accuracies
-from harmonize.data.groups import Group, Labels
 from harmonize.errors import InputError
 from harmonize.mechanisms import Certified, Context, balance, certified
 from harmonize.mechanisms.base import row_uniforms
-from tests.helpers import toy_lesson
+from harmonize.rows import Labels, Rows
+from tests.helpers import toy_arguments
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.98, 0.02), (0.6, 0.38, 0.02)])
@@ -67,7 +67,7 @@ def population(rows, seed):
 
 def fit(**params):
     (x, _, theirs), (known, ours, _) = population(4000, 0), population(4000, 1)
-    own, other = Group("a", x, {"b": theirs}), Group("b", known, {"a": ours})
+    own, other = Rows("a", x, {"b": theirs}), Rows("b", known, {"a": ours})
     mechanism = Certified(cells=16, **params)
     return mechanism.fit(known, ours.private, ours.utility, Context(0, b"k", own, [other])), own
 
@@ -85,8 +85,8 @@ def test_the_budget_is_kept_and_spent_on_fresh_rows(budget, given_labels):
 
 
 def test_a_leaky_mechanism_gets_a_high_bound():
-    X, private, _, context = toy_lesson()
-    leaky, reserved = Certified(budget=0.5).fit(X, private, private, context), toy_lesson(seed=1)
+    X, private, _, context = toy_arguments()
+    leaky, reserved = Certified(budget=0.5).fit(X, private, private, context), toy_arguments(seed=1)
     bound = certify(leaky.assign(reserved.X), reserved.private)
     assert min(bound.accuracy, bound.balanced_accuracy) > 0.95
 
@@ -112,7 +112,7 @@ def test_draws_depend_on_the_key_the_row_and_the_person_alone():
 
 
 def test_cells_count_people_not_rows():
-    X, private, utility, context = toy_lesson()
+    X, private, utility, context = toy_arguments()
     own = replace(context.own, persons=np.arange(1500) // 5)
     cells = (
         Certified()
@@ -123,7 +123,7 @@ def test_cells_count_people_not_rows():
 
 
 def test_the_user_is_told_when_the_budget_costs_the_utility():
-    X, private, _, context = toy_lesson()
+    X, private, _, context = toy_arguments()
     [warning] = Certified(cells=8).fit(X, private, private, context).warnings_
     assert "costs most of the utility" in warning
 
@@ -134,7 +134,7 @@ def test_the_user_is_told_when_the_solver_fails(monkeypatch):
 
 
 def test_the_user_is_told_when_duplicate_rows_break_the_balance():
-    X, private, utility, context = toy_lesson()
+    X, private, utility, context = toy_arguments()
     own = replace(
         context.own, features=np.sign(context.own.features) * np.float32([1, 1, 0, 0, 0, 0])
     )
@@ -146,4 +146,4 @@ def test_the_user_is_told_when_duplicate_rows_break_the_balance():
 @pytest.mark.parametrize("params", [{"budget": -0.1}, {"budget": np.nan}, {"cells": 0}])
 def test_bad_parameters_are_named(params):
     with pytest.raises(InputError, match=next(iter(params))):
-        Certified(**params).fit(*toy_lesson(100))
+        Certified(**params).fit(*toy_arguments(100))

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from harmonize.data.groups import Group, Labels
 from harmonize.data.split import split
 from harmonize.errors import InputError
 from harmonize.mechanisms import ALFR, MECHANISMS, UAEPUPET, Certified, Mechanism
+from harmonize.rows import Group, Labels
 from harmonize.sharing import Sharing, protect, share, share_many
-from tests.helpers import toy_lesson, toy_split, toy_table
+from tests.helpers import toy_arguments, toy_split, toy_table
 
 
 class Spy(Mechanism):
@@ -115,7 +115,7 @@ SMALL = {"alfr": {"steps": 4}, "uae-pupet": {"steps": 4}, "certified": {"cells":
 
 @pytest.mark.parametrize("name", [*SMALL, "none", "noise", "drop", "leace", "prediction"])
 def test_a_restored_mechanism_releases_the_same_rows(name):
-    lesson = toy_lesson(300)
+    lesson = toy_arguments(300)
     fitted = MECHANISMS[name](**SMALL.get(name, {})).fit(*lesson)
     released = fitted.transform(lesson.X)
     assert released.shape == lesson.X.shape
@@ -125,7 +125,7 @@ def test_a_restored_mechanism_releases_the_same_rows(name):
 
 
 def test_baselines_do_what_they_say():
-    X, private, utility, _ = lesson = toy_lesson()
+    X, private, utility, _ = lesson = toy_arguments()
     noisy, erased, predicted = (
         MECHANISMS[name]().fit(*lesson).transform(X) for name in ("noise", "leace", "prediction")
     )

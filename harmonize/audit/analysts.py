@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
-from harmonize.data.groups import Array
-from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
+from harmonize.nn.classifiers import fit_classifiers, probabilities
+from harmonize.rows import Array
 
 PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
 MODELS = (*PAPER_MODELS, "neighbours", "lookup")

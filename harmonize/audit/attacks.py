@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
 from harmonize.audit.metrics import accuracies, auroc
-from harmonize.data.groups import Array
+from harmonize.rows import Array
 
 ON_LABELS = ("logistic", "lookup")  # on a few labels, no model can do better than counting
 IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh

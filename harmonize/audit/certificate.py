@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import beta
 
 from harmonize.audit.metrics import counts_of
-from harmonize.data.groups import Array
 from harmonize.errors import InputError
+from harmonize.rows import Array
 
 TELLING_ROWS = 20  # a cell with fewer labelled rows is too noisy to be named the most revealing
 

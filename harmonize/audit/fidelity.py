@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import ks_2samp
 
 from harmonize.audit.analysts import Problem, predict
-from harmonize.data.groups import Array
+from harmonize.rows import Array
 
 
 def distortion(raw: Array, released: Array) -> float:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from harmonize.data.groups import Array
-from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
+from harmonize.nn.classifiers import fit_classifiers, probabilities
+from harmonize.rows import Array
 
 PRICES = np.tan(np.linspace(-1.55, 1.55, 311))
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import entropy
 from sklearn.feature_selection import mutual_info_classif
 
-from harmonize.data.groups import Array
-from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
+from harmonize.nn.classifiers import fit_classifiers, probabilities
+from harmonize.rows import Array
 
 
 def per_column(features: Array, labels: Array, seed: int) -> float:

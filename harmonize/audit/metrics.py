@@ -5,7 +5,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from harmonize.data.groups import Array
+from harmonize.rows import Array
 
 Score = TypeVar("Score", float, pd.Series)
 DELTA = 0.0001

@@ -1,1 +1,1 @@
-"""Groups, the paper's two datasets, and users' tables."""
+"""Datasets, their split, and users' tables."""

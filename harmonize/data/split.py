@@ -1,50 +1,107 @@
-"""The paper's division of a table into two groups and auxiliary rows."""
+"""The split: who is in which group, whom the mechanisms learn from, and who judges them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
-from harmonize.data.groups import Array, Group, Labels
+from harmonize.data.dataset import Dataset
+from harmonize.data.scaler import Scaler
+from harmonize.data.tables import Codec
 from harmonize.errors import InputError
+from harmonize.rows import Encoding, Rows, join
 
-PAPER_ROWS = (31_000, 31_000, 10_000)
-OTHER = {"G1": "G2", "G2": "G1"}
+AUXILIARY_SHARE = 10 / 72  # of a single table, as in the paper
+RESERVED_SHARE = 0.3  # of a group whose rows must judge another group's release
+MAX_RESERVED = 40_000  # people; more would barely tighten a certificate
+TAIL = 10  # people: no decoded number lies beyond the tenth from either end
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The raw rows on which one group's release is judged. All hold that group's labels."""
+
+    source: Literal["own_rows", "audit_file", "other_groups"]  # of `scored`
+    scored: Rows
+    auxiliary: Rows | None  # the attacker's own; without them the scored rows are cross-fitted
+    unseen: Rows | None  # people whom this group's fit never saw, for the certificate
 
 
 @dataclass(frozen=True)
 class Split:
-    """`groups` goes to the third party. The rest is for the audit alone."""
+    """`groups` goes to the third party. `evidence` is for the audit alone."""
 
-    groups: tuple[Group, Group]
-    truth: dict[str, Labels]  # each group's own labels on its own rows
-    auxiliary: Array
-    auxiliary_labels: dict[str, Labels]
+    groups: dict[str, Rows]
+    evidence: dict[str, Evidence]
 
 
-def split(
-    table: pd.DataFrame,
-    seed: int,
-    rows: tuple[int, int, int] = PAPER_ROWS,
-    scaling: str = "z-score",
-) -> Split:
-    """Split a table whose last four columns are G1's private and utility labels, then G2's.
+def split(dataset: Dataset, seed: int, people: int | None = None) -> Split:
+    """Divide and encode a dataset. `people` takes only so many from a single table."""
+    groups, truth, further = dict(dataset.groups), {}, dict(dataset.audit)
+    if dataset.whole is not None:
+        truth, aside = _deal(dataset, dataset.whole, people or dataset.people, seed)
+        groups = {name: _handed_over(dataset, rows) for name, rows in truth.items()}
+        further = dict.fromkeys(groups if len(aside) else (), aside) | further
+    rng = np.random.default_rng([seed, 1])
+    for name, rows in groups.items():
+        if any(owner != name and owner not in further for owner in rows.labels):
+            reserve = min(round(RESERVED_SHARE * rows.people), MAX_RESERVED)
+            groups[name] = replace(rows, reserved=rows.lottery(rng) < reserve)
 
-    Features are scaled by the two groups' rows, which is all that the third party has.
-    """
-    if len(table) < sum(rows):
-        raise InputError(f"The table has {len(table):,} complete rows; {sum(rows):,} are needed.")
-    order = np.random.default_rng(seed).permutation(len(table))
-    first, second, third, _ = np.split(order, np.cumsum(rows))
-    values, codes = table.iloc[:, :-4].to_numpy(float), table.iloc[:, -4:].to_numpy(np.int64)
-    seen = values[np.concatenate([first, second])]
-    scalings = {"z-score": (seen.mean(0), seen.std(0)), "min-max": (seen.min(0), np.ptp(seen, 0))}
-    shift, scale = scalings[scaling]
-    x = ((values - shift) / np.where(scale > 0, scale, 1)).astype(np.float32, order="C")
-    g1, g2 = Labels(codes[:, 0], codes[:, 1]), Labels(codes[:, 2], codes[:, 3])
-    return Split(
-        (Group("G1", x[first], {"G2": g2[first]}), Group("G2", x[second], {"G1": g1[second]})),
-        {"G1": g1[first], "G2": g2[second]},
-        x[third],
-        {"G1": g1[third], "G2": g2[third]},
-    )
+    codec = _fit_encoding(join([rows.shared for rows in groups.values()]), dataset.scaling)
+    groups = {name: rows.encoded(codec) for name, rows in groups.items()}
+    further = {name: rows.encoded(codec) for name, rows in further.items()}
+    evidence = {}
+    for name, rows in groups.items():
+        if name in rows.labels:
+            evidence[name] = Evidence("own_rows", rows, None, None)
+        elif name in truth:
+            scored = replace(rows, labels=truth[name].labels)
+            evidence[name] = Evidence("own_rows", scored, further[name], further[name])
+        elif name in further:
+            evidence[name] = Evidence("audit_file", further[name], None, further[name])
+        else:
+            reserved = _reserved_for(name, groups)
+            evidence[name] = Evidence("other_groups", reserved, None, reserved)
+    return Split(groups, evidence)
+
+
+def _deal(
+    dataset: Dataset, whole: Rows, people: int | None, seed: int
+) -> tuple[dict[str, Rows], Rows]:
+    """Equal groups of people and, if some group needs them, auxiliary people."""
+    if people and people > whole.people:
+        raise InputError(
+            f"{dataset.name} has {whole.people:,} people, not the {people:,} asked for."
+        )
+    people, names = people or whole.people, list(dataset.interests)
+    needed = any(not (dataset.interests[n].own_labels or n in dataset.audit) for n in names)
+    aside = min(round(AUXILIARY_SHARE * people), MAX_RESERVED) if needed else 0
+    place = whole.lottery(np.random.default_rng(seed))
+    order = np.argsort(place, kind="stable")
+    ends = [*np.linspace(0, people - aside, len(names) + 1).round()[1:], people]
+    *parts, auxiliary, _ = np.split(order, np.searchsorted(place[order], ends))
+    dealt = {name: replace(whole[part], name=name) for name, part in zip(names, parts, strict=True)}
+    return dealt, whole[auxiliary]
+
+
+def _handed_over(dataset: Dataset, rows: Rows) -> Rows:
+    """A group keeps its own labels only if it learns from them, and then nobody else has them."""
+    labels = {
+        owner: held
+        for owner, held in rows.labels.items()
+        if (owner == rows.name) == dataset.interests[owner].own_labels
+    }
+    return replace(rows, labels=labels)
+
+
+def _reserved_for(name: str, groups: Mapping[str, Rows]) -> Rows:
+    holders = [rows for rows in groups.values() if name in rows.labels]
+    return join([rows[rows.reserved] for rows in holders if rows.reserved is not None])
+
+
+def _fit_encoding(rows: Rows, scaling: str | None) -> Encoding:
+    if scaling:
+        return Scaler.fit(rows.table, scaling)
+    return Codec.fit(rows.table, rows.persons, tail=TAIL)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from harmonize.data.groups import Group
 from harmonize.mechanisms.adversarial import GENERATOR, LOG_EVERY, Adversarial
-from harmonize.mechanisms.base import Context, Lesson, Mechanism
+from harmonize.mechanisms.base import Context, FitArguments, Mechanism
+from harmonize.rows import Rows
 from harmonize.sharing import Sharing
 
 
 def share_unified(
-    studies: Sequence[tuple[Group, Group]], mechanism: Adversarial, seeds: Sequence[int]
+    studies: Sequence[tuple[Rows, Rows]], mechanism: Adversarial, seeds: Sequence[int]
 ) -> list[Sharing]:
     """The groups take turns at Algorithm 1, each with as many steps as it would have alone."""
     rngs = [np.random.default_rng(seed) for seed in seeds]
@@ -43,6 +43,6 @@ def share_unified(
     return [Sharing([mechanisms]) for mechanisms in fitted]
 
 
-def _lesson(own: Group, other: Group, seed: int) -> Lesson:
+def _lesson(own: Rows, other: Rows, seed: int) -> FitArguments:
     labels, context = other.labels[own.name], Context(seed, str(seed).encode(), own, [other])
-    return Lesson(other.features, labels.private, labels.utility, context)
+    return FitArguments(other.features, labels.private, labels.utility, context)

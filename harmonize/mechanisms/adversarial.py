@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonize.data.groups import Array
 from harmonize.errors import InputError
-from harmonize.mechanisms.base import Context, Lesson, Mechanism, key_of, table_rng
-from harmonize.mechanisms.networks import Stack, batches, cross_entropy, run
+from harmonize.mechanisms.base import Context, FitArguments, Mechanism, key_of, table_rng
+from harmonize.nn.networks import Stack, batches, cross_entropy, run
+from harmonize.rows import Array
 
 GENERATOR = ("encoder", "decoder")  # γ; the adversary is γp and the utility provider γu
 LOG_EVERY = 50
@@ -42,9 +42,11 @@ class Adversarial(Mechanism):
     device: str = "cpu"
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
-        return self.restore(self.fit_copies([Lesson(X, private, utility, context)])[0].state())
+        return self.restore(
+            self.fit_copies([FitArguments(X, private, utility, context)])[0].state()
+        )
 
-    def fit_copies(self, lessons: Sequence[Lesson]) -> list[Self]:
+    def fit_copies(self, lessons: Sequence[FitArguments]) -> list[Self]:
         """Train the copies as one stack. Their tables must have one shape."""
         self._check()
         rngs = [np.random.default_rng(lesson.context.seed) for lesson in lessons]
@@ -98,7 +100,7 @@ class Adversarial(Mechanism):
         return run(self.decoder_, code + np.float32(self.noise) * noise)
 
     def networks(
-        self, lessons: Sequence[Lesson], rngs: Sequence[np.random.Generator]
+        self, lessons: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
     ) -> dict[str, Stack]:
         """Fresh weights for the four networks of Fig. 2."""
         columns = lessons[0].X.shape[1]
@@ -121,7 +123,7 @@ class Adversarial(Mechanism):
         }
 
     def batches(
-        self, lessons: Sequence[Lesson], rngs: Sequence[np.random.Generator]
+        self, lessons: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
     ) -> Iterator[list[Tensor]]:
         """Rows, their two labels, and latent noise."""
         tables: list[list[Array]] = [

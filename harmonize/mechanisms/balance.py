@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 
-from harmonize.data.groups import Array
+from harmonize.rows import Array
 
 CHUNK = 1024  # rows at a time, so that their probabilities stay in the processor's cache
 

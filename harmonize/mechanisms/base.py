@@ -6,26 +6,29 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
-from harmonize.data.groups import Array, Group
+from harmonize.errors import InputError
+from harmonize.rows import Array, Rows
 
 MECHANISMS: dict[str, type["Mechanism"]] = {}
 
 
 @dataclass(frozen=True)
 class Context:
-    """What else the third party has: the rows to protect and the other groups' rows, all raw."""
+    """What else the third party has: the rows to protect and the rows to learn from, all raw.
+
+    A group that learns from its own labels is its own `others`.
+    """
 
     seed: int
     secret: bytes
-    own: Group
-    others: Sequence[Group]
+    own: Rows
+    others: Sequence[Rows]
 
 
-class Lesson(NamedTuple):
-    """The arguments of `Mechanism.fit`."""
-
+class FitArguments(NamedTuple):
     X: Array
     private: Array
     utility: Array
@@ -37,31 +40,46 @@ class Mechanism(BaseEstimator):
 
     Keep what `fit` learns in NumPy arrays whose names end in an underscore: those are what is
     saved. An `iterative` mechanism learns from the other groups' latest releases for `rounds`
-    rounds; any other learns once, from their raw rows.
+    rounds; any other learns once, from their raw rows. One with `several_secrets` may be given a
+    `private` with a column for each secret.
     """
 
     name: ClassVar[str]
     iterative: ClassVar[bool] = False
+    several_secrets: ClassVar[bool] = False
+    synthetic: ClassVar[bool] = False  # whether `publish` makes up the published labels too
     rounds: int = 1
+    from_releases: bool = True  # False keeps an iterative mechanism to the others' raw rows
     warnings_: Sequence[str] = ()
 
     def __init_subclass__(cls, name: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if name is not None:
-            cls.name = name
-            MECHANISMS[name] = cls
+        if name is None:
+            return
+        if name in MECHANISMS and is_built_in(MECHANISMS[name]) and not is_built_in(cls):
+            raise InputError(f"{name!r} is a built-in mechanism. Give {cls.__name__} another name.")
+        cls.name, MECHANISMS[name] = name, cls
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
-        """Learn from standardized rows of the other groups, and this group's labels on them."""
+        """Learn from encoded rows of the other groups, and this group's labels on them."""
         raise NotImplementedError
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
-        """Sanitize standardized rows. The result has the shape of `X`."""
+        """Sanitize encoded rows. The result has the shape of `X`."""
         raise NotImplementedError
 
-    def fit_copies(self, lessons: Sequence[Lesson]) -> list[Self]:
-        """One fitted copy for each lesson. Override it to fit them together."""
-        return [self.copy().fit(*lesson) for lesson in lessons]
+    def publish(self, rows: Rows) -> tuple[pd.DataFrame, Array | None]:
+        """The sanitized table in the user's columns and, if `synthetic`, its labels' codes."""
+        return rows.encoding.decode(self.transform(rows.features, rows.persons)), None
+
+    def check_parameters(self) -> None:
+        """Raise `InputError` for parameters that `fit` could not work with."""
+        if self.rounds < 1:
+            raise InputError(f"`rounds` must be 1 or more, not {self.rounds}.")
+
+    def fit_copies(self, fits: Sequence[FitArguments]) -> list[Self]:
+        """One fitted copy for each set of arguments. Override it to fit them together."""
+        return [self.copy().fit(*arguments) for arguments in fits]
 
     def copy(self) -> Self:
         """An unfitted mechanism with the same parameters."""
@@ -77,6 +95,10 @@ class Mechanism(BaseEstimator):
         for key, array in state.items():
             setattr(self, key, array)
         return self
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("harmonize.mechanisms.")
 
 
 def key_of(context: Context) -> Array:

@@ -4,22 +4,28 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.feature_selection import mutual_info_classif
 
-from harmonize.data.groups import Array
 from harmonize.mechanisms.base import Context, Mechanism, key_of, table_rng
-from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
+from harmonize.nn.classifiers import fit_classifiers, probabilities
+from harmonize.rows import Array, Rows
 
 
 class Identity(Mechanism, name="none"):
     """No privacy: the rows as they are."""
+
+    several_secrets = True
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         return self
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
         return X
+
+    def publish(self, rows: Rows) -> tuple[pd.DataFrame, None]:
+        return rows.table, None
 
 
 @dataclass(repr=False, eq=False)

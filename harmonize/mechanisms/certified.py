@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from harmonize.data.groups import Array, Group
 from harmonize.errors import InputError
 from harmonize.mechanisms import balance
 from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.base import Context, Mechanism, key_of, row_uniforms, table_rng
-from harmonize.mechanisms.classifiers import fit_classifiers, probabilities
+from harmonize.nn.classifiers import fit_classifiers, probabilities
+from harmonize.rows import Array, Rows
 
 MIN_PEOPLE = 20  # in any cell
 PEOPLE_PER_CELL = 120  # on average, at the least: small tables get fewer cells
@@ -129,7 +129,7 @@ class Certified(Mechanism, name="certified"):
         return centres
 
     def _shape(
-        self, people: Population, own: Group, rng: np.random.Generator
+        self, people: Population, own: Rows, rng: np.random.Generator
     ) -> tuple[Cells, float]:
         """Alternate k-means steps with balancing, while the stiffness closes in on the budget."""
         columns, size = own.features.shape[1], _people(own)
@@ -147,7 +147,7 @@ class Certified(Mechanism, name="certified"):
                 stiffness = self._adjust(stiffness, balance.gain(joint), power=0.4)
         return cells, stiffness
 
-    def _solve(self, cells: Cells, people: Population, stiffness: float, own: Group) -> bool:
+    def _solve(self, cells: Cells, people: Population, stiffness: float, own: Rows) -> bool:
         """With the centres fixed, meet the budget and merge small cells. Say if that worked."""
         turn = 0
         while True:
@@ -169,14 +169,14 @@ class Certified(Mechanism, name="certified"):
         ratio = (leak + SLACK / 4) / (0.9 * self.budget + SLACK / 2)
         return float(np.clip(stiffness * np.clip(ratio**power, 0.5, 3), *STIFFNESS))
 
-    def _sizes(self, own: Group) -> Array:
+    def _sizes(self, own: Rows) -> Array:
         """How many of the group's people each cell holds."""
         cells = self.assign(own.features, own.persons)
         if own.persons is not None:
             cells = np.unique(np.column_stack([cells, own.persons]), axis=0)[:, 0]
         return np.bincount(cells, minlength=self.coefficients_.shape[1])
 
-    def _review(self, X: Array, utility: Array, own: Group, converged: bool) -> list[str]:
+    def _review(self, X: Array, utility: Array, own: Rows, converged: bool) -> list[str]:
         """What the user must be told about this fit."""
         warnings = []
         if not converged:
@@ -204,7 +204,7 @@ class Certified(Mechanism, name="certified"):
             )
         return warnings
 
-    def _check(self, own: Group) -> None:
+    def _check(self, own: Rows) -> None:
         if not 0 <= self.budget <= 0.5:
             raise InputError(f"`budget` must lie between 0 and 0.5, not {self.budget}.")
         for key in ("cells", "temperature"):
@@ -217,5 +217,5 @@ class Certified(Mechanism, name="certified"):
             raise InputError(f"Group {own.name!r} has {people} people; a cell needs {MIN_PEOPLE}.")
 
 
-def _people(group: Group) -> int:
+def _people(group: Rows) -> int:
     return len(group.features if group.persons is None else np.unique(group.persons))

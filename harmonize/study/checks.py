@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype
 
-from harmonize.data.groups import Array
 from harmonize.errors import InputError
+from harmonize.rows import Array
 from harmonize.study.sample import Sample
 
 IDENTIFIER_NAME = re.compile(

@@ -11,7 +11,7 @@ from harmonize.audit.analysts import Problem, predict
 from harmonize.audit.certificate import certify
 from harmonize.audit.fidelity import distortion
 from harmonize.audit.metrics import accuracies
-from harmonize.data.groups import Array
+from harmonize.rows import Array
 from harmonize.study.inputs import Inputs
 from harmonize.study.sample import Sample, join
 from harmonize.study.sanitizer import Sanitizer

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from harmonize.data.groups import Array
 from harmonize.data.tables import ReadOptions, Table, align, match_name, read_table, tidy
 from harmonize.data.tables.table import kind_of
 from harmonize.errors import InputError
+from harmonize.rows import Array
 from harmonize.study.sample import person_keys
 from harmonize.study.spec import Source, Study, suggest
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from harmonize.data.groups import Array, Labels
 from harmonize.data.tables import match_name
 from harmonize.errors import InputError
+from harmonize.rows import Array, Labels
 from harmonize.study import checks
 from harmonize.study.files import AUDIT, WHOLE, File, read_files, require_column
 from harmonize.study.labels import Classes, classify

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from harmonize.data.groups import Array
 from harmonize.data.tables import match_value
 from harmonize.data.tables.table import as_categorical, kind_of, number_text
 from harmonize.errors import InputError
+from harmonize.rows import Array
 from harmonize.study.spec import Label, suggest
 
 MAX_CLASSES = 20

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonize.data.groups import Group
 from harmonize.data.tables import Codec, write_csv
 from harmonize.errors import InputError
+from harmonize.rows import Group
 from harmonize.sharing import share
 from harmonize.study.evaluate import Evaluation, cautions
 from harmonize.study.inputs import Inputs

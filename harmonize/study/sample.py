@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from harmonize.data.groups import Array, Labels
 from harmonize.data.tables.table import as_categorical
 from harmonize.errors import InputError
+from harmonize.rows import Array, Labels
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors import numpy as tensors
 
-from harmonize.data.groups import Array
 from harmonize.data.tables import Codec, ReadOptions, Table, match_name
 from harmonize.data.tables.coders import NumberCoder
 from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import listing, quoted
 from harmonize.errors import InputError
 from harmonize.mechanisms import MECHANISMS, Mechanism
+from harmonize.rows import Array
 from harmonize.study.files import notes_about, read
 from harmonize.study.output import ADD_UP
 from harmonize.study.sample import person_keys

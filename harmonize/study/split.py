@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from harmonize.data.groups import Array, Labels
+from harmonize.rows import Array, Labels
 from harmonize.study.sample import Sample, join
 
 AUXILIARY_SHARE = 10 / 72  # of a single file, as in the paper

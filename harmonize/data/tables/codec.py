@@ -29,9 +29,16 @@ class Codec:
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, people: ArrayLike | None = None, min_count: int = MIN_COUNT
+        cls,
+        frame: pd.DataFrame,
+        people: ArrayLike | None = None,
+        min_count: int = MIN_COUNT,
+        tail: int = 1,
     ) -> "Codec":
-        """Fit on feature columns. With `people`, one a row, rarity counts people and not rows."""
+        """Fit on feature columns. With `people`, one a row, rarity counts people and not rows.
+
+        No number is decoded beyond that of the `tail`-th person from either end of its column.
+        """
         if frame.empty:
             raise InputError("There are no rows or no feature columns to encode.")
         if not frame.columns.is_unique:
@@ -53,7 +60,7 @@ class Codec:
             [
                 CategoryCoder.fit(name, counts[name], common[name][:cap], column.isna().sum())
                 if name in texts
-                else NumberCoder.fit(name, column)
+                else NumberCoder.fit(name, column, people, tail)
                 for name, column in frame.items()
             ]
         )
@@ -144,7 +151,7 @@ def _common(
     if people is not None:
         counts = (
             pd.Series(pd.factorize(pd.Series(people))[0])
-            .groupby(column)
+            .groupby(column.array)
             .nunique()
             .reindex(counts.index)
         )

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import fold_number, fold_value
@@ -35,9 +36,12 @@ class NumberCoder:
     decimals: int
     levels: list[float]
     date_unit: DateUnit | None  # dates are counted in days ("D") or seconds ("s") since 1970
+    limits: list[float] | None = None  # of decoded numbers; empty if too few people have a number
 
     @classmethod
-    def fit(cls, name: str, column: pd.Series) -> "NumberCoder":
+    def fit(
+        cls, name: str, column: pd.Series, people: ArrayLike | None = None, tail: int = 1
+    ) -> "NumberCoder":
         known = column.dropna()
         unit: DateUnit | None = None
         if kind_of(column) == "date":
@@ -51,6 +55,11 @@ class NumberCoder:
         y = _squash(x - median, knee)
         std = max(y.std(), np.abs(y - y.mean()).max() / MAX_SCORE)
         coded = len(distinct) <= min(MAX_LEVELS, len(x) / 5)
+        who = np.arange(len(column)) if people is None else np.asarray(people)
+        held = pd.Series(x, who[column.notna()])
+        levels = (
+            [v for v in distinct.tolist() if held.index[x == v].nunique() >= tail] if coded else []
+        )
         return cls(
             name=name,
             low=float(distinct[0]),
@@ -60,8 +69,9 @@ class NumberCoder:
             mean=float(y.mean()),
             std=float(std) or 1.0,
             decimals=0 if unit else _decimals(distinct, float(std) * (knee or 1.0)),
-            levels=distinct.tolist() if coded else [],
+            levels=levels,
             date_unit=unit,
+            limits=_limits(held, tail) if tail > 1 else None,
         )
 
     @property
@@ -79,6 +89,8 @@ class NumberCoder:
         return z[:, None][:, : self.width] + 0.0  # adding zero turns -0.0 into 0.0
 
     def decode(self, block: np.ndarray) -> np.ndarray:
+        if self.limits == []:
+            return np.full(len(block), np.datetime64("NaT", "us") if self.date_unit else np.nan)
         z = block[:, 0].astype(float) if self.width else np.zeros(len(block))
         y = np.clip(z, -2 * MAX_SCORE, 2 * MAX_SCORE) * self.std + self.mean
         x = self.median + (self.knee * np.sinh(np.clip(y, -300, 300)) if self.knee else y)
@@ -86,11 +98,19 @@ class NumberCoder:
             levels = np.array(self.levels)
             x = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, x)]
         else:
-            x = np.clip(x.round(self.decimals), self.low, self.high) + 0.0
+            x = np.clip(x.round(self.decimals), *(self.limits or (self.low, self.high))) + 0.0
         if self.date_unit:
             return EPOCH + x.round().astype(np.int64) * np.timedelta64(1, self.date_unit)
         whole = self.decimals == 0 and max(-self.low, self.high) < 2**53
         return x.astype(np.int64) if whole else x
+
+
+def _limits(values: pd.Series, tail: int) -> list[float]:
+    """The values that `tail` people reach at each end. `values` is indexed by person."""
+    people = values.groupby(level=0)
+    if people.ngroups < 2 * tail:
+        return []
+    return [float(people.min().nsmallest(tail).max()), float(people.max().nlargest(tail).min())]
 
 
 def _knee(x: np.ndarray, median: float) -> float:

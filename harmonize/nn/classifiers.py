@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from harmonize.data.groups import Array
-from harmonize.mechanisms.networks import Stack, batches, cross_entropy, run
+from harmonize.nn.networks import Stack, batches, cross_entropy, run
+from harmonize.rows import Array
 
 HIDDEN = (64, 64)
 BATCH = 512

@@ -1,0 +1,74 @@
+"""A dataset: the census, the synthetic table or a user's study, before it is split."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from harmonize.rows import Array, Labels, Rows
+
+PAPER_PEOPLE = 72_000
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A label as it is published: its column's name, and the text of each class code."""
+
+    column: str
+    names: list[str]
+
+    def text(self, codes: Array) -> pd.Categorical:
+        return pd.Categorical.from_codes(codes, pd.Index(self.names, dtype="str"))
+
+
+@dataclass(frozen=True)
+class Interests:
+    """What one group wants hidden, and what it wants predicted."""
+
+    secrets: list[Classes]
+    utility: Classes
+    own_labels: bool = False  # whether it learns from labels on its own rows
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Either one table with every label (`whole`), or the rows that each group brings."""
+
+    name: str
+    interests: Mapping[str, Interests]  # by group
+    whole: Rows | None = None
+    groups: Mapping[str, Rows] = field(default_factory=dict)
+    audit: Mapping[str, Rows] = field(default_factory=dict)  # further labelled people, by group
+    scaling: str | None = None  # for a `Scaler`; None encodes each column by its type
+    people: int | None = None  # of `whole`, in a split that names no number; None is all of them
+
+    @classmethod
+    def of_paper(cls, name: str, table: pd.DataFrame) -> Self:
+        """From a table whose last four columns are G1's private and utility labels, then G2's."""
+        interests, labels = {}, {}
+        for group, columns in (("G1", table.columns[-4:-2]), ("G2", table.columns[-2:])):
+            private, utility = (Classes(str(column), ["0", "1"]) for column in columns)
+            interests[group] = Interests([private], utility)
+            labels[group] = Labels(*(table[column].to_numpy(np.int64) for column in columns))
+        whole = Rows.of(name, table.iloc[:, :-4].astype(float).rename(columns=str), labels)
+        return cls(name, interests, whole, scaling="z-score", people=min(len(table), PAPER_PEOPLE))
+
+    @cached_property
+    def digest(self) -> str:
+        """A checksum of all that a split depends on."""
+        digest = hashlib.sha256(repr((self.interests, self.scaling, self.people)).encode())
+        for part in self._parts():
+            digest.update(np.ascontiguousarray(part))
+        return digest.hexdigest()
+
+    def _parts(self) -> Iterator[Array]:
+        for rows in filter(None, [self.whole, *self.groups.values(), *self.audit.values()]):
+            yield np.frombuffer(repr([*rows.table, *rows.labels]).encode(), np.uint8)
+            yield pd.util.hash_pandas_object(rows.table, index=False).to_numpy()
+            yield from [] if rows.persons is None else [rows.persons]
+            for held in rows.labels.values():
+                yield from (held.private, held.utility)

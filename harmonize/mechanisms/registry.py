@@ -1,0 +1,86 @@
+"""From a mechanism's name to an instance, and back."""
+
+from collections.abc import Iterator, Mapping
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from harmonize.errors import InputError, choices, suggest
+from harmonize.mechanisms.base import MECHANISMS, Mechanism
+
+ENTRY_POINTS = "harmonize.mechanisms"
+
+
+def find(name: str, may_import: bool = False) -> type[Mechanism]:
+    """A defined or installed mechanism. Only `may_import` lets `module:Class` load code."""
+    installed = entry_points(group=ENTRY_POINTS)
+    if kind := MECHANISMS.get(name):
+        return kind
+    if name in installed.names or (may_import and ":" in name):
+        try:
+            kind = installed[name].load() if name in installed.names else resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"The mechanism {name!r} cannot be loaded: {error}") from error
+        if not (isinstance(kind, type) and issubclass(kind, Mechanism)):
+            raise InputError(f"{name!r} is not a subclass of harmonize.mechanisms.Mechanism.")
+        return kind
+    if kind := {_path(kind): kind for kind in _subclasses(Mechanism)}.get(name):
+        return kind
+    known = sorted({*MECHANISMS, *installed.names})
+    hints = dict.fromkeys([suggest(name, known), choices(known)])
+    raise InputError(
+        f"There is no mechanism {name!r}. {' '.join(hints)} One of your own must be imported "
+        "first, or installed with an entry point."
+    )
+
+
+def build(name: str, parameters: Mapping[str, Any], may_import: bool = False) -> Mechanism:
+    """An unfitted mechanism, with its parameters checked."""
+    kind = find(name, may_import)
+    defaults = kind().get_params()
+    for key, value in parameters.items():
+        if key not in defaults:
+            hint = suggest(key, defaults) if defaults else "Remove it."
+            raise InputError(f"Mechanism {name!r} has no parameter {key!r}. {hint}")
+        if not _same_kind(value, defaults[key]):
+            raise InputError(f"`parameters.{key}` needs a value like {defaults[key]!r}.")
+    mechanism = kind(**parameters)
+    mechanism.check_parameters()
+    return mechanism
+
+
+def name_of(mechanism: Mechanism) -> str:
+    """The name under which `find` gives this mechanism's class."""
+    kind = type(mechanism)
+    return next((name for name, known in MECHANISMS.items() if known is kind), _path(kind))
+
+
+def require_secrets(mechanism: Mechanism, secrets: int) -> None:
+    """Refuse several secrets for a mechanism that hides one."""
+    if secrets > 1 and not mechanism.several_secrets:
+        able = [
+            name for name, kind in MECHANISMS.items() if kind.several_secrets and name != "none"
+        ]
+        raise InputError(
+            f"Mechanism {name_of(mechanism)!r} is trained against one private label, so it cannot "
+            f"hide {secrets}. Keep one, or change the `mechanism`. {choices(able)}"
+        )
+
+
+def _path(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _subclasses(kind: type[Mechanism]) -> Iterator[type[Mechanism]]:
+    for child in kind.__subclasses__():
+        yield from (child, *_subclasses(child))
+
+
+def _same_kind(value: object, default: object) -> bool:
+    if isinstance(default, tuple | list):
+        return isinstance(value, tuple | list)
+    if isinstance(value, bool) != isinstance(default, bool):
+        return default is None
+    return default is None or isinstance(
+        value, (int, float) if isinstance(default, float) else type(default)
+    )

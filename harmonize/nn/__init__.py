@@ -1,0 +1,1 @@
+"""Stacked networks, which the mechanisms and the audit both use."""
