@@ -1,5 +1,6 @@
 """ALFR and UAE-PUPET: Algorithm 1 of the paper."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -21,8 +22,10 @@ LOG_EVERY = 50
 class Adversarial(Mechanism):
     """An autoencoder trained to minimize L = α·C − λp·l_p + λu·l_u.
 
+    C is the squared error's mean over the columns; for its sum, multiply `alpha` by their number.
     `steps` is the algorithm's deadline, in batches. `noise` is the standard deviation added to the
-    latent code, in training and in the release. `losses_` holds C, l_p and l_u every 50 steps.
+    latent code, in training and in the release. `from_releases = False` trains on the other group's
+    raw rows, as Algorithm 2 is typeset. `losses_` holds C, l_p and l_u every 50 steps.
     """
 
     iterative: ClassVar[bool] = True
@@ -40,6 +43,7 @@ class Adversarial(Mechanism):
     critic_rate: float = 0.012
     rounds: int = 2
     device: str = "cpu"
+    from_releases: bool = True
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         return self.restore(
@@ -48,7 +52,7 @@ class Adversarial(Mechanism):
 
     def fit_copies(self, lessons: Sequence[FitArguments]) -> list[Self]:
         """Train the copies as one stack. Their tables must have one shape."""
-        self._check()
+        self.check_parameters()
         rngs = [np.random.default_rng(lesson.context.seed) for lesson in lessons]
         nets = self.networks(lessons, rngs)
         optimizers = self.optimizers(nets)
@@ -146,15 +150,19 @@ class Adversarial(Mechanism):
             raise InputError(f"Training {self.name} diverged. Lower `rate` or `lambda_p`.")
         return self.copy().restore(state | {"key_": key_of(context)})
 
-    def _check(self) -> None:
+    def check_parameters(self) -> None:
+        super().check_parameters()
         for key in ("width", "latent", "steps", "batch", "rate", "critic_rate"):
-            if not getattr(self, key) > 0:
-                raise InputError(f"`{key}` of {self.name} must be above 0.")
+            if not 0 < getattr(self, key) < np.inf:
+                raise InputError(f"`{key}` of {self.name} must be a finite number above 0.")
         for key in ("alpha", "lambda_p", "lambda_u", "noise"):
-            if not getattr(self, key) >= 0:
-                raise InputError(f"`{key}` of {self.name} must be 0 or more.")
-        if self.device.startswith("cuda") and not torch.cuda.is_available():
-            raise InputError(f"Device {self.device!r} was asked for, but torch finds no GPU.")
+            if not 0 <= getattr(self, key) < np.inf:
+                raise InputError(f"`{key}` of {self.name} must be a finite number, 0 or more.")
+        if not (named := re.fullmatch(r"cpu|mps|cuda(?::(\d+))?", self.device)):
+            raise InputError(f'`device` must be "cpu", or "cuda" for a GPU, not {self.device!r}.')
+        gpus = torch.mps.device_count() if self.device == "mps" else torch.cuda.device_count()
+        if self.device != "cpu" and int(named[1] or 0) >= gpus:
+            raise InputError(f'torch finds no GPU {self.device!r}. Set `device` to "cpu".')
 
 
 @dataclass(repr=False, eq=False)
