@@ -37,9 +37,9 @@ help: ## List the targets and variables
 
 setup: $(READY) ## Install into .venv
 
-.venv/ready: pyproject.toml
+.venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --editable ".[dev]"
+	.venv/bin/python -m pip install --quiet --constraint requirements.lock --editable ".[dev]"
 	touch $@
 
 reproduce: $(READY) ## Train, score and render everything at the paper's size

@@ -1,5 +1,5 @@
 # Create it from the repository's root: micromamba create -f environment.yml
-# Libraries come through pip, at the versions that pyproject.toml pins: torch, pandas,
+# Libraries come through pip, at the versions that requirements.lock pins: torch, pandas,
 # scikit-learn, xgboost, matplotlib, seaborn, jupyter, papermill, nbval and pytest.
 name: harmonize
 channels:
@@ -10,4 +10,5 @@ dependencies:
   - make
   - pip
   - pip:
+      - --constraint requirements.lock
       - --editable .[dev]
