@@ -1,0 +1,168 @@
+"""A column as the generator sees it: numbers to learn from, and which of them may be published."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from harmonize.data.tables.coders import WITHHELD
+from harmonize.rows import Array
+
+CROWD = 10  # people: a value that fewer hold is rare, and is never copied
+POOLED = 0.02  # of the rows: rare categories that fill more are published as WITHHELD
+DIRECTIONS = 8  # in which the categories of a column are told apart
+DATE_STEPS = (86_400, 3_600, 60, 1)  # seconds
+SECOND = np.timedelta64(1, "s")
+
+
+def first_rows(persons: Array, among: Array) -> Array:
+    """The position of each person's first row within a mask."""
+    rows = np.flatnonzero(among)
+    return rows[~pd.Index(persons[rows]).duplicated()]
+
+
+def is_common(values: Array, persons: Array) -> Array:
+    """For each row, whether a crowd holds its value. A gap is a value like any other."""
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    holders = pd.unique(persons * len(distinct) + codes) % len(distinct)
+    return (np.bincount(holders) >= CROWD)[codes]
+
+
+def blur(values: Array, persons: Array, wanted: Array, rng: np.random.Generator) -> Array:
+    """The values of the rows `wanted`, with each rare one drawn afresh among its neighbours'.
+
+    The common values cut the rare ones into runs, so that nothing is blurred across a zero or a
+    code such as 999. Each run ends at its tenth person from either side. One too short for that
+    takes the nearest common value.
+    """
+    known, common = ~np.isnan(values), is_common(values, persons)
+    drawn = values[wanted]
+    rare = (known & ~common)[wanted]
+    x, posts = drawn[rare], np.unique(values[known & common])
+    grid = np.sort(values[first_rows(persons, known & ~common)])
+    ends = np.r_[0, np.searchsorted(grid, posts), len(grid)]
+    run = np.searchsorted(posts, x)
+    first, last = ends[run] + CROWD - 1, ends[run + 1] - CROWD
+    place = np.clip(np.searchsorted(grid, x) + np.searchsorted(grid, x, "right") >> 1, first, last)
+    low = grid.take(np.maximum(place - CROWD // 2, first), mode="clip")
+    high = grid.take(np.minimum(place + CROWD // 2, last), mode="clip")
+    fresh = low + (high - low) * rng.random(len(x))
+    short = first >= last
+    fresh[short] = (
+        posts[np.searchsorted((posts[1:] + posts[:-1]) / 2, x[short])] if len(posts) else np.nan
+    )
+    drawn[rare] = np.where(short, fresh, round_like(fresh, grid))
+    return drawn
+
+
+def round_like(x: Array, examples: Array) -> Array:
+    """`x` with as few digits as nearly all the examples have: tenths, wholes or thousands."""
+    examples = examples[:: len(examples) // 200 + 1]
+    top = int(np.log10(np.abs(examples).max(initial=0) or 1))
+    for decimals in range(-top, min(12 - top, 300)):
+        if np.count_nonzero(examples.round(decimals) != examples) <= 0.05 * len(examples):
+            return x.round(decimals) + 0.0
+    return x
+
+
+class Column:
+    """`values` has NaN for a gap. Only `usable` rows may give theirs to a synthetic row."""
+
+    values: Array
+    persons: Array
+    usable: Array
+    basis: Array  # the centred numbers that a tree for this column predicts
+
+    def draw(self, donors: Array, rng: np.random.Generator) -> Array:
+        """The values that may be published in place of the donors'."""
+        return self.values[donors]
+
+    def restore(self, values: Array) -> pd.Series:
+        """The values in the column's own type."""
+        raise NotImplementedError
+
+
+class Categories(Column):
+    """Text, truth values or a label's classes, as codes."""
+
+    def __init__(self, column: pd.Series, persons: Array) -> None:
+        codes, names = pd.factorize(column)
+        self.dtype, self.persons, self.names = column.dtype, persons, list(names)
+        rare = ~is_common(codes, persons) & (codes >= 0)
+        if rare.mean() > POOLED and all(isinstance(name, str) for name in self.names):
+            self.names += [] if WITHHELD in self.names else [WITHHELD]
+            codes[rare] = self.names.index(WITHHELD)
+        self.values, self.usable = np.where(codes < 0, np.nan, codes), is_common(codes, persons)
+        if not self.usable.any():
+            self.usable = codes == np.bincount(codes + 1).argmax() - 1
+        self.codes = codes + 1
+        count = len(self.names) + 1
+        if count <= DIRECTIONS:
+            corners = np.eye(count)[:, np.unique(self.codes)[1:]]
+        else:
+            corners = np.random.default_rng(0).standard_normal((count, DIRECTIONS))
+        basis = corners.astype(np.float32)[self.codes]
+        self.basis = basis - basis.mean(0)
+
+    def restore(self, values: Array) -> pd.Series:
+        names = pd.Series([*self.names, None], dtype=object)
+        column = names.iloc[np.nan_to_num(values, nan=-1).astype(int)].reset_index(drop=True)
+        if not isinstance(self.dtype, pd.CategoricalDtype):
+            return column.astype(self.dtype)
+        # The type's own list of categories would publish the rare ones.
+        shown = pd.Index(column.dropna().unique().tolist())
+        listed = self.dtype.categories[self.dtype.categories.isin(shown)]
+        listed = listed.union(shown, sort=False) if len(shown) > len(listed) else listed
+        return column.astype(pd.CategoricalDtype(listed, self.dtype.ordered))
+
+
+class Numbers(Column):
+    """Numbers, or dates as seconds since 1970."""
+
+    def __init__(self, column: pd.Series, persons: Array) -> None:
+        self.dtype, self.persons, self.step = column.dtype, persons, 1
+        self.is_date = column.dtype.kind == "M"
+        if self.is_date:
+            x = (column.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / SECOND
+            self.step = next((s for s in DATE_STEPS if not np.nansum(x % s)), 1)
+        else:
+            x = column.to_numpy(float, na_value=np.nan)
+        common = is_common(x, persons)
+        if len(first_rows(persons, ~np.isnan(x))) < 2 * CROWD:  # too few to have a tenth person
+            x = np.where(common, x, np.nan)
+            common = is_common(x, persons)
+        self.values, self.usable = x, common | ~np.isnan(x)
+
+    @cached_property
+    def ranks(self) -> Array:
+        """From 0 to 1, and −1 for a gap."""
+        return pd.Series(self.values).rank(pct=True).fillna(-1).to_numpy(np.float32)
+
+    @cached_property
+    def basis(self) -> Array:  # type: ignore[override]
+        """Ranks, which see the bulk; values, which see the tails; and gaps."""
+        gaps = np.isnan(self.values)
+        known = np.sort(self.values[~gaps]) if not gaps.all() else np.zeros(1)
+        cut = min(CROWD, len(known)) - 1
+        x = np.where(gaps, np.median(known), self.values.clip(known[cut], known[-1 - cut]))
+        basis = np.column_stack([np.where(gaps, 0.5, self.ranks), x, gaps])
+        basis = basis[:, np.ptp(basis, axis=0) > 0]
+        return ((basis - basis.mean(0)) / basis.std(0)).astype(np.float32)
+
+    def draw(self, donors: Array, rng: np.random.Generator) -> Array:
+        return blur(self.values / self.step, self.persons, donors, rng) * self.step
+
+    def restore(self, values: Array) -> pd.Series:
+        if not self.is_date:
+            return pd.Series(values if self.dtype.kind == "f" else values.round()).astype(
+                self.dtype
+            )
+        dates = pd.Series(np.datetime64(0, "s") + (values / self.step).round() * self.step * SECOND)
+        zone = getattr(self.dtype, "tz", None)
+        return dates.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward").astype(
+            self.dtype
+        )
+
+
+def column_of(column: pd.Series, persons: Array) -> Column:
+    return (Numbers if column.dtype.kind in "iufM" else Categories)(column, persons)
