@@ -1,19 +1,17 @@
-"""The attacks on a release, and the strongest of them."""
+"""The attacks on a release: what each learns from, and what it then reads."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.stats import norm
 
-from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
-from harmonize.audit.metrics import accuracies, auroc
-from harmonize.rows import Array
+from harmonize.audit.analysts import MODELS, Problem
+from harmonize.audit.release import Release, Seen, manageable
+from harmonize.rows import Array, Rows
 
 ON_LABELS = ("logistic", "lookup")  # on a few labels, no model can do better than counting
-IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh
+ENOUGH_ROWS = 10_000  # for an attacker: the paper's auxiliary rows. With fewer we use more folds
+MAX_FOLDS = 5
 
 
 class Attack(NamedTuple):
@@ -36,161 +34,112 @@ ATTACKS = {
         "Yes: it needs public data alone",
     ),
     "adaptive": Attack(
-        "Labelled rows of their own, sent through the service",
+        "Sanitized rows whose private label is known, such as their own sent through the service",
         "Yes, with VI-E's rows, if the black-box access of III-A is open to them, as to each group",
     ),
     "adaptive_labels": Attack(
         "Those, with the labels that the group publishes", "As for `adaptive`"
     ),
 }
+ORDER = "order"  # one more attack, on a file that no secret has shuffled
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Features, the protected group's two labels, and the (rows, labels) codes it publishes."""
+class Fold(NamedTuple):
+    """A problem, and which of the scored rows it predicts."""
 
-    features: Array
-    private: Array
-    utility: Array
-    published: Array | None = None
+    problem: Problem
+    rows: Array | slice
 
 
-@dataclass(frozen=True)
-class Release:
-    """One group's released rows with their truth, and whatever an attacker could train on."""
-
-    target: Rows
-    others: Rows | None = None  # the other groups' released rows
-    auxiliary: Rows | None = None  # the attacker's own raw rows
-    queried: Rows | None = None  # those rows after this group's mechanism
-    attacks: Sequence[str] = tuple(ATTACKS)
-    models: Sequence[str] = MODELS
+Known = tuple[Array, Array]  # what an attacker sees of some rows, and their secret
 
 
-class Leak(NamedTuple):
-    """The strongest attack, with a 95% interval that allows for its being the best of many."""
-
-    value: float
-    low: float
-    high: float
-    attack: str
-    model: str
-
-
-def audit(
-    releases: Mapping[Hashable, Release], seed: int, models: Sequence[str] = MODELS
-) -> pd.DataFrame:
-    """Score the utility and every possible attack, one row for each release, attack and model.
-
-    Releases audited together share the models whose training rows are equal. A class-weighted
-    model has `-weighted` after its name.
-    """
-    problems = {}
-    for key, r in releases.items():
-        if r.others is not None:
-            useful = Problem(r.others.features, r.others.utility, r.target.features)
-            problems[key, "utility", "paper"] = replace(useful, only=PAPER_MODELS)
-        for attack, problem in _attacks(r):
-            if attack in r.attacks:
-                only = [model for model in r.models if model in problem.only]
-                problems[key, "private", attack] = replace(problem, only=only)
-
-    rows, guesses = [], dict[Hashable, tuple[float, Array]]()
-    for name, model, shares in _solve(problems, seed, models):
-        key, label, _ = name
-        rows.append(_row(name, model, getattr(releases[key].target, label), shares))
-        if label == "utility" and rows[-1]["accuracy"] > guesses.get(key, (-1.0,))[0]:
-            guesses[key] = rows[-1]["accuracy"], shares.argmax(1)
-
-    proxies = {}  # they wait for the best prediction of the utility label
-    for key, (_, guess) in guesses.items():
-        if (others := releases[key].others) is not None and "proxy" in releases[key].attacks:
-            known, guessed = _one_hot(others.utility[:, None], guess[:, None])
-            proxies[key, "private", "proxy"] = Problem(
-                known, others.private, guessed, only=ON_LABELS
-            )
-    for name, model, shares in _solve(proxies, seed, models):
-        rows.append(_row(name, model, releases[name[0]].target.private, shares))
-    return pd.DataFrame(rows)
-
-
-def strongest(scores: pd.DataFrame, balanced: bool = False) -> Leak:
-    """The highest leak among one release's scores. It is never below the majority rate."""
-    attempts = scores[scores["label"] == "private"].reset_index(drop=True)
-    column = "leak_balanced" if balanced else "leak"
-    best = attempts.loc[attempts[column].idxmax()]
-    n = best["rows_balanced" if balanced else "rows"]
-    # A leak is an average of n values in [0, 1], chosen from two relabellings of each attempt.
-    margin = norm.isf(0.025 / (2 * len(attempts))) * 0.5 / n**0.5
-    value = float(best[column])
-    return Leak(
-        value, max(0, value - margin), min(1, value + margin), best["attack"], best["model"]
+def attacks(release: Release, secret: int) -> Iterator[tuple[str, list[Fold]]]:
+    """Every attack on one secret that the release allows, but `proxy`."""
+    r, target = release, release.target[release.scored]
+    x, truth = target.rows.features, target.truth.secrets[secret]
+    others, auxiliary, queried = (
+        s and s[manageable(s.rows)] for s in (r.others, r.auxiliary, r.queried)
     )
 
+    def known(*sources: Seen | None) -> list[Known]:
+        return [(s.rows.features, s.truth.secrets[secret]) for s in sources if s]
 
-def _attacks(release: Release) -> Iterator[tuple[str, Problem]]:
-    target, others, raw, queried = (
-        release.target,
-        release.others,
-        release.auxiliary,
-        release.queried,
-    )
-    if others is not None:
-        yield "paper", Problem(others.features, others.private, target.features)
-    if raw is not None:
-        yield "aux", Problem(raw.features, raw.private, target.features)
-    if raw is not None and others is not None:
-        both = np.vstack([raw.features, others.features]), np.hstack([raw.private, others.private])
-        yield "aux_sanitized", Problem(*both, target.features)
-    if queried is not None:
-        yield "adaptive", Problem(queried.features, queried.private, target.features)
-    own = queried or raw
-    if own is not None and own.published is not None and target.published is not None:
-        known, seen = _one_hot(own.published, target.published)
-        yield "labels_only", Problem(known, own.private, seen, only=ON_LABELS)
-        if queried is not None:
-            known, seen = np.hstack([own.features, known]), np.hstack([target.features, seen])
-            yield "adaptive_labels", Problem(known, own.private, seen)
+    if others:
+        yield "paper", folded(x, known(others))
+    if auxiliary or r.raw:
+        raw = None if auxiliary or not r.raw else (r.raw.rows.features[r.scored], truth)
+        halves = folds_of(target.rows, 2)
+        yield "aux", folded(x, known(auxiliary), raw, halves)
+        if others:
+            yield "aux_sanitized", folded(x, known(auxiliary, others), raw, halves)
+    if not (queried or r.cross_fit):
+        return
+
+    folds = attack_folds(release)
+
+    def adaptive(seen: Array, theirs: Array | None, only: Sequence[str] = MODELS) -> list[Fold]:
+        own = [(theirs, queried.truth.secrets[secret])] if queried and theirs is not None else []
+        return folded(seen, own, None if folds is None else (seen, truth), folds, only)
+
+    yield "adaptive", adaptive(x, queried.rows.features if queried else None)
+    if r.covers_labels and target.rows.labels:
+        labels, theirs = one_hot(target.rows.published, (queried or target).rows.published)
+        yield "labels_only", adaptive(labels, theirs, ON_LABELS)
+        both = np.hstack([(queried or target).rows.features, theirs])
+        yield "adaptive_labels", adaptive(np.hstack([x, labels]), both)
+    if r.position is not None:
+        place = r.position[r.scored]
+        yield ORDER, adaptive(np.column_stack([place, *(place % k for k in (2, 3, 4, 5))]), None)
 
 
-def _one_hot(train: Array, test: Array) -> tuple[Array, Array]:
+def attack_folds(release: Release) -> Array | None:
+    """Each scored row's fold: as few as give the attacker enough rows, and None if it has them."""
+    rows, own = release.target.rows[release.scored], len(release.queried or ())
+    if not release.cross_fit or own >= ENOUGH_ROWS:
+        return None
+    enough = (k for k in range(2, MAX_FOLDS) if own + len(rows) * (k - 1) / k >= ENOUGH_ROWS)
+    return folds_of(rows, next(enough, MAX_FOLDS))
+
+
+def folds_of(rows: Rows, count: int) -> Array:
+    """A fold for each row. A person's rows share one."""
+    return rows.lottery(np.random.default_rng(count)) % count
+
+
+def folded(
+    x: Array,
+    known: Sequence[Known],
+    crossed: Known | None = None,
+    folds: Array | None = None,
+    only: Sequence[str] = MODELS,
+) -> list[Fold]:
+    """Predict `x` from `known` and, fold by fold, from the other folds of `crossed`."""
+
+    def problem(parts: Sequence[Known], rows: Array | slice) -> Fold:
+        features, labels = parts[0]
+        if len(parts) > 1:
+            features, labels = map(np.concatenate, zip(*parts, strict=True))
+        return Fold(Problem(features, labels, x[rows], only=only), rows)
+
+    if crossed is None or folds is None:
+        return [problem(known, slice(None))]
+    seen, truth = crossed
+    return [
+        problem([*known, (seen[folds != k], truth[folds != k])], folds == k)
+        for k in np.unique(folds)
+    ]
+
+
+def proxy(others: Seen, secret: int, guessed_utility: Array) -> list[Fold]:
+    """Read the secret off a prediction of the utility label."""
+    guessed, known = one_hot(guessed_utility[:, None], others.truth.utility[:, None])
+    return folded(guessed, [(known, others.truth.secrets[secret])], only=ON_LABELS)
+
+
+def one_hot(first: Array, second: Array) -> tuple[Array, Array]:
     """A column for each class of each label, or just one for a label with two classes."""
-    codes = np.vstack([train, test])
+    codes = np.vstack([first, second])
     columns = [c == k for c in codes.T for k in ([1] if c.max() < 2 else range(c.max() + 1))]
     both = np.column_stack(columns).astype(np.float32)
-    return both[: len(train)], both[len(train) :]
-
-
-Name = tuple[Hashable, str, str]  # release, label, attack
-
-
-def _solve(
-    problems: Mapping[Name, Problem], seed: int, models: Sequence[str]
-) -> Iterator[tuple[Name, str, Array]]:
-    """Plain and class-weighted answers.
-
-    Where the classes are nearly equal, dividing by their shares is the same rule as weighting
-    them, and saves a fit.
-    """
-    sizes = {name: np.bincount(problem.labels) for name, problem in problems.items()}
-    unequal = [name for name, n in sizes.items() if n.max() > IMBALANCE * n[n > 0].min()]
-    weighted = [replace(problems[name], weighted=True) for name in unequal]
-    answers = predict([*problems.values(), *weighted], seed, models)
-    refitted = dict(zip(unequal, answers[len(problems) :], strict=True))
-    for name, answer in zip(problems, answers, strict=False):
-        for model, shares in answer.items():
-            yield name, model, shares
-            even = refitted[name][model] if name in refitted else shares / sizes[name].clip(1)
-            yield name, f"{model}-weighted", even / even.sum(1, keepdims=True).clip(1e-30)
-
-
-def _row(name: Name, model: str, truth: Array, shares: Array) -> dict:
-    sizes = np.unique(truth, return_counts=True)[1]
-    return {
-        **dict(zip(("release", "label", "attack"), name, strict=True)),
-        "model": model,
-        **accuracies(truth, shares.argmax(1)),
-        "auroc": auroc(truth, shares),
-        "rows": len(truth),
-        "rows_balanced": len(sizes) ** 2 / (1 / sizes).sum(),  # what the rare classes leave of them
-    }
+    return both[: len(first)], both[len(first) :]

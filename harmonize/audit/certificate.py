@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import beta
 
-from harmonize.audit.metrics import counts_of
+from harmonize.audit.metrics import Score, counts_of, interval, numbered
 from harmonize.errors import InputError
 from harmonize.rows import Array
 
@@ -28,16 +27,19 @@ class Certificate:
     worst_cell_rate: float
     worst_cell_rows: int
 
-    def __str__(self) -> str:
-        scope = (
-            "the features and the published labels"
-            if self.covers_labels
-            else "the features alone; the published file is not certified"
-        )
-        return (
-            f"At {self.confidence:.0%} confidence, accuracy is at most {self.accuracy:.3f} and "
-            f"balanced accuracy at most {self.balanced_accuracy:.3f}. This covers {scope}."
-        )
+    @property
+    def bound(self) -> Score:
+        return Score(self.accuracy, self.balanced_accuracy)
+
+
+@dataclass(frozen=True)
+class CellRates:
+    """Each class's rate in each cell, as (cells, classes) arrays. All the limits hold together."""
+
+    rows: Array  # labelled, in each cell
+    rate: Array  # NaN in a cell that has no labelled row
+    low: Array
+    high: Array
 
 
 def certify(
@@ -57,12 +59,10 @@ def certify(
     if len(cells) == 0 or len(cells) != len(private):
         raise InputError("A certificate needs reserved rows, each with a cell and a private class.")
     seen = np.column_stack([cells] if published is None else [cells, published])
-    views = np.unique(seen, axis=0, return_inverse=True)[1]
-    counts = counts_of(views, private.astype(np.int64), classes or 0)
+    counts = counts_of(numbered(seen), private.astype(np.int64), classes or 0)
     n, delta = len(private), (1 - confidence) / 2
 
-    hits = counts.max(1).sum()
-    accuracy = 1.0 if hits == n else beta.isf(delta, hits + 1, n - hits)  # Clopper–Pearson
+    _, accuracy = interval(counts.max(1).sum(), n, delta)
 
     sizes = counts.sum(0)
     present = sizes[sizes > 0]
@@ -77,3 +77,41 @@ def certify(
         float(accuracy), float(balanced), confidence, n, published is not None,
         float(rates[worst]), int(totals[worst]),
     )  # fmt: skip
+
+
+def cell_rates(
+    cells: Array, private: Array, every_cell: Array, classes: int, confidence: float | None
+) -> CellRates:
+    """Limits from a sample or, with no `confidence`, the rates of a file counted in full."""
+    known = np.union1d(cells, every_cell)
+    counts = np.zeros((len(known), classes), np.int64)
+    np.add.at(counts, (np.searchsorted(known, cells), private), 1)
+    rows = counts.sum(1, keepdims=True)
+    rate = counts / np.where(rows > 0, rows, np.nan)
+    if confidence is None:
+        return CellRates(rows[:, 0], rate, rate, rate)
+    limits = 2 * len(known) * (1 if classes == 2 else classes)  # two classes mirror each other
+    return CellRates(rows[:, 0], rate, *interval(counts, rows, (1 - confidence) / limits))
+
+
+def allowed(limits: Array) -> Score:
+    """The most that any attacker can score if every view keeps within `limits`.
+
+    They have a row for each class: its base rate, and its least and greatest rate in a view. For
+    any t the greatest of some rates is at most t plus what each has above t, and that is largest
+    on average when every view lies at a limit.
+    """
+
+    def most(base: Array, low: Array, high: Array) -> float:
+        up = (base - low) / np.maximum(high - low, 1e-12)  # the share of views at the upper limit
+        t = np.concatenate([low, high])[:, None]
+        above = up * (high - t).clip(0) + (1 - up) * (low - t).clip(0)
+        return float((t[:, 0] + above.sum(1)).min())
+
+    limits = limits[limits[:, 0] > 0].astype(float)
+    return Score(most(*limits.T), most(*(limits / limits[:, :1]).T) / len(limits))
+
+
+def odds_limits(base: Array, odds: float) -> Array:
+    """Each base rate, beside the rates at which its odds are divided and multiplied by `odds`."""
+    return np.column_stack([base * f / (1 - base + base * f) for f in (1, 1 / odds, odds)])

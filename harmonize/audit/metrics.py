@@ -1,14 +1,22 @@
 """Scores of predictions, and the paper's tradeoff metrics."""
 
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy.stats import beta
 
 from harmonize.rows import Array
 
-Score = TypeVar("Score", float, pd.Series)
+Number = TypeVar("Number", float, pd.Series)
 DELTA = 0.0001
+
+
+class Score(NamedTuple):
+    """An accuracy, and its twin in which every class counts equally."""
+
+    plain: float
+    balanced: float
 
 
 def counts_of(rows: Array, columns: Array, width: int = 0) -> Array:
@@ -17,6 +25,33 @@ def counts_of(rows: Array, columns: Array, width: int = 0) -> Array:
     return np.bincount(rows * width + columns, minlength=(rows.max() + 1) * width).reshape(
         -1, width
     )
+
+
+def numbered(views: Array) -> Array:
+    """The same number, counted from 0, for equal values or equal rows of codes."""
+    numbers = np.zeros(len(views), np.int64)
+    for column in np.atleast_2d(views.T):
+        values, codes = np.unique(column, return_inverse=True)
+        numbers = np.unique(numbers * len(values) + codes, return_inverse=True)[1]
+    return numbers
+
+
+def best_rule(views: Array, truth: Array) -> Score:
+    """What the best rule from views to classes scores on these very rows."""
+    scores = accuracies(truth, numbered(views))
+    return Score(scores["leak"], scores["leak_balanced"])
+
+
+def guessing(truth: Array) -> Score:
+    """What the best rule scores with nothing to go on."""
+    return best_rule(np.zeros(len(truth), np.int64), truth)
+
+
+def interval(hits: Array | int, trials: Array | int, risk: float) -> tuple[Array, Array]:
+    """Clopper and Pearson's limits on a rate. Each is wrong with a chance of at most `risk`."""
+    low = beta.ppf(risk, np.maximum(hits, 1), trials - hits + 1)
+    high = beta.isf(risk, hits + 1, np.maximum(trials - hits, 1))
+    return np.where(hits == 0, 0.0, low), np.where(hits == trials, 1.0, high)
 
 
 def auroc(truth: Array, shares: Array) -> float:
@@ -50,11 +85,11 @@ def accuracies(truth: Array, predicted: Array) -> dict[str, float]:
     }
 
 
-def retained(after: Score, before: Score, chance: float = 0.5) -> Score:
+def retained(after: Number, before: Number, chance: Number | float = 0.5) -> Number:
     """M_p or M_u (equations 1 and 2): the share of the edge over chance that is left."""
     return (after - chance) / (before - chance)
 
 
-def tradeoff(m_p: Score, m_u: Score) -> Score:
+def tradeoff(m_p: Number, m_u: Number) -> Number:
     """T (equation 3). Lower is better."""
     return m_p / (DELTA + m_u)

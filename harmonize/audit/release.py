@@ -1,0 +1,79 @@
+"""What the audit is given: a published table, the truth about it, and what an attacker may hold."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from harmonize.audit.analysts import MODELS
+from harmonize.rows import Array, Labels, Rows
+
+MAX_ROWS = 50_000  # that an attack takes from any one source, or is scored on
+MAX_NUMBERS = 12_000_000  # in those rows, so that wide vectors fit in memory
+MIN_ROWS = 5_000  # however wide they are
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Rows as an attacker sees them, beside the protected group's labels on them."""
+
+    rows: Rows
+    truth: Labels
+    cells: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        cells = None if self.cells is None else self.cells[rows]
+        return type(self)(self.rows[rows], self.truth[rows], cells)
+
+
+@dataclass(frozen=True)
+class Release:
+    """One group's release. An attack that needs something which is None is not tried."""
+
+    target: Seen  # the rows on which it is scored, as published
+    raw: Seen | None = None  # those rows before the mechanism, for cross-fitted attacks
+    others: Seen | None = None  # the public rows of the groups that hold its labels
+    auxiliary: Seen | None = None  # the attacker's own raw rows
+    queried: Seen | None = None  # those rows after the mechanism
+    unseen: Seen | None = None  # one row each of people whom the fit never saw, as published
+    cross_fit: bool = False  # whether the attacker also learns from the rest of `target`
+    whole: bool = False  # whether `target` is the published file itself
+    covers_labels: bool = True  # False if the file has labels that `target` lacks
+    synthetic: bool = False  # whether a row, with its labels, depends on its cell alone
+    position: Array | None = None  # of each row in the file, if no secret shuffled it
+    limits: Sequence[Array] = ()  # for each secret: base, least and greatest rates aimed at
+    predictions: Array | None = None  # of the utility label of `target`, as delivered
+    confidence: float = 0.95  # of each certificate
+    attacks: Collection[str] | None = None  # None is every one
+    models: Sequence[str] = MODELS
+
+    @cached_property
+    def scored(self) -> Array | slice:
+        """The rows of `target` that are attacked: all of them, unless they are very many."""
+        return manageable(self.target.rows)
+
+    @cached_property
+    def classes(self) -> list[int]:
+        """How many classes each secret has."""
+        sources = filter(None, [self.target, self.others, self.auxiliary, self.unseen])
+        tops = [[secret.max() for secret in source.truth.secrets] for source in sources]
+        return (np.max(tops, axis=0) + 1).tolist()
+
+    def views(self, seen: Seen) -> Array | None:
+        """All that a published row can tell, if the mechanism has cells."""
+        if seen.cells is None or self.synthetic:
+            return seen.cells
+        return np.column_stack([seen.cells, seen.rows.published])
+
+
+def manageable(rows: Rows) -> Array | slice:
+    """All the rows, or a random choice of as many as an attack can take."""
+    most = np.clip(MAX_NUMBERS // max(rows.features.shape[1], 1), MIN_ROWS, MAX_ROWS)
+    if len(rows) <= most:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).permutation(len(rows))[:most])

@@ -1,0 +1,157 @@
+"""From fitted mechanisms to published tables, and to all that the audit needs to judge them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
+from harmonize.audit.attacks import folds_of
+from harmonize.audit.exposure import by_view
+from harmonize.audit.release import Release, Seen, manageable
+from harmonize.data.split import Split
+from harmonize.mechanisms.base import Mechanism
+from harmonize.rows import Array, Rows, join
+from harmonize.sharing import holders, publish
+from harmonize.threads import each
+
+CONFIDENCE = 0.95  # for all the certificates of one set of releases together
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published(Release):
+    """A release with the group's own rows as published, in the order of their source."""
+
+    public: Rows
+    cells: Array | None
+    delivered: Array | None  # the chance of each utility class, for each of those rows
+
+
+def releases(
+    parts: Split,
+    mechanisms: Mapping[str, Mechanism],
+    attacks: Collection[str] | None = None,
+    models: Sequence[str] = MODELS,
+    thorough: bool = False,
+) -> dict[str, Published]:
+    """Publish every group, and gather what an attacker of each could hold.
+
+    As in the paper, an attacker who has auxiliary rows learns from those alone. `thorough` also
+    teaches it the scored rows, fold by fold, and delivers predictions where there are no cells.
+    """
+    tables = each(lambda name: publish(mechanisms[name], parts.groups[name]), parts.groups)
+    public = dict(zip(parts.groups, tables, strict=True))
+    secrets = sum(len(e.scored.labels[name].secrets) for name, e in parts.evidence.items())
+    confidence = 1 - (1 - CONFIDENCE) / (2 * secrets)  # each secret has two sets of bounds
+    adaptive = attacks is None or not {"paper", "aux", "aux_sanitized"}.issuperset(attacks)
+
+    def release(name: str) -> Published:
+        found = _release(name, parts, mechanisms[name], public, thorough, adaptive)
+        return replace(found, confidence=confidence, attacks=attacks, models=models)
+
+    return dict(zip(public, each(release, public), strict=True))
+
+
+def _release(
+    name: str,
+    parts: Split,
+    mechanism: Mechanism,
+    public: Mapping[str, Rows],
+    thorough: bool,
+    adaptive: bool,
+) -> Published:
+    group, evidence = parts.groups[name], parts.evidence[name]
+
+    def sent(rows: Rows) -> Seen:
+        return Seen(publish(mechanism, group, rows), rows.labels[name], _cells(mechanism, rows))
+
+    cells, whole = _cells(mechanism, group), evidence.source == "own_rows"
+    truth = evidence.scored.labels[name]
+    target = Seen(public[name], truth, cells) if whole else sent(evidence.scored)
+    auxiliary = evidence.auxiliary and Seen(evidence.auxiliary, evidence.auxiliary.labels[name])
+    queried = sent(auxiliary.rows) if auxiliary and adaptive else None
+    unseen = None
+    if evidence.unseen and cells is not None and adaptive:  # they are the attacker's, or scored
+        unseen = queried or target
+        unseen = unseen[unseen.rows.one_each(np.random.default_rng(0))]
+
+    others, delivered, predictions = None, None, None
+    if name in group.labels:
+        delivered = predictions = own_predictions(target) if thorough or cells is not None else None
+    else:
+        holding = [parts.groups[other] for other in holders(name, list(parts.groups.values()))]
+        scored_there = evidence.source == "other_groups"
+        table = join(
+            [_unreserved(public[g.name], g) if scored_there else public[g.name] for g in holding]
+        )
+        others = Seen(table, table.labels[name])
+        if thorough or cells is not None:
+            known = join([rows.shared for rows in holding])
+            wanted = [Seen(public[name], truth, cells), *([] if whole else [target])]
+            delivered, *rest = _predictions(mechanism, group, known, wanted)
+            predictions = rest[0] if rest else delivered
+
+    sizes = np.cumsum([secret.max() + 1 for secret in (others or target).truth.secrets])
+    return Published(
+        target=target,
+        raw=Seen(evidence.scored, truth),
+        others=others,
+        auxiliary=auxiliary or None,
+        queried=queried,
+        unseen=unseen,
+        cross_fit=thorough or not auxiliary,
+        whole=whole,
+        covers_labels=group.labels.keys() <= target.rows.labels.keys(),
+        synthetic=mechanism.synthetic,
+        limits=np.split(mechanism.limits_, sizes[:-1]) if hasattr(mechanism, "limits_") else (),
+        predictions=predictions,
+        public=public[name],
+        cells=cells,
+        delivered=delivered,
+    )
+
+
+def _cells(mechanism: Mechanism, rows: Rows) -> Array | None:
+    if not hasattr(mechanism, "assign"):
+        return None
+    return np.asarray(mechanism.assign(rows.features, rows.persons))
+
+
+def _unreserved(published: Rows, group: Rows) -> Rows:
+    return replace(published, reserved=group.reserved).shared
+
+
+def _predictions(
+    mechanism: Mechanism, group: Rows, known: Rows, wanted: Sequence[Seen]
+) -> list[Array]:
+    """The utility label of published rows, learned from labelled rows sent the same way.
+
+    So a prediction depends on the published row or its cell, and on nothing else of its person.
+    """
+    ends = np.cumsum([len(seen) for seen in wanted])[:-1]
+    if (cells := _cells(mechanism, known)) is not None:
+        labels = known.labels[group.name].utility
+        views = np.concatenate([seen.cells for seen in wanted if seen.cells is not None])
+        return np.split(by_view(cells, labels, views, labels.max() + 1), ends)
+    known = known[manageable(known)]
+    taught = publish(mechanism, group, known).features, known.labels[group.name].utility
+    problem = Problem(*taught, np.concatenate([seen.rows.features for seen in wanted]))
+    [answer] = predict([problem], 0, PAPER_MODELS)
+    return np.split(np.mean(list(answer.values()), axis=0), ends)
+
+
+def own_predictions(seen: Seen) -> Array:
+    """The same for rows that hold their own labels. Without cells, each half teaches the other."""
+    labels, x = seen.truth.utility, seen.rows.features
+    if seen.cells is not None:
+        return by_view(seen.cells, labels, seen.cells, labels.max() + 1)
+    halves, chances = folds_of(seen.rows, 2), np.zeros((len(x), labels.max() + 1))
+    teachers = [(other := seen[halves != k])[manageable(other.rows)] for k in (0, 1)]
+    problems = [
+        Problem(other.rows.features, other.truth.utility, x[halves == k])
+        for k, other in enumerate(teachers)
+    ]
+    for k, answer in enumerate(predict(problems, 0, PAPER_MODELS)):
+        mean = np.mean(list(answer.values()), axis=0)
+        chances[halves == k, : mean.shape[1]] = mean
+    return chances
