@@ -69,9 +69,9 @@ def _release(
     truth = evidence.scored.labels[name]
     target = Seen(public[name], truth, cells) if whole else sent(evidence.scored)
     auxiliary = evidence.auxiliary and Seen(evidence.auxiliary, evidence.auxiliary.labels[name])
-    queried = sent(auxiliary.rows) if auxiliary and adaptive else None
+    queried = sent(auxiliary.rows) if auxiliary and (adaptive or cells is not None) else None
     unseen = None
-    if evidence.unseen and cells is not None and adaptive:  # they are the attacker's, or scored
+    if evidence.unseen and cells is not None:  # they are the attacker's, or scored
         unseen = queried or target
         unseen = unseen[unseen.rows.one_each(np.random.default_rng(0))]
 

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
+from harmonize.audit.analysts import PAPER_MODELS
 from harmonize.audit.attacks import ORDER, attack_folds
 from harmonize.audit.certificate import CellRates, Certificate, allowed, cell_rates, certify
 from harmonize.audit.exposure import Exposure, Source, by_view, exposure
 from harmonize.audit.metrics import Score, accuracies, auroc, best_rule, guessing
 from harmonize.audit.release import Release
-from harmonize.audit.scores import Answers, Key, score
+from harmonize.audit.scores import COLUMNS, Answers, Key, score
 from harmonize.rows import Array
 
 
@@ -51,7 +52,7 @@ class Secret:
 
 
 class Skill(NamedTuple):
-    """How well a label is predicted. `weighted` is the balanced accuracy of the best rule for it."""
+    """How well a label is predicted. `weighted` is the balanced accuracy of a rule made for it."""
 
     plain: float
     balanced: float
@@ -82,7 +83,7 @@ def evaluate(releases: Mapping[Key, Release], seed: int) -> dict[Key, Evaluation
 
 
 def _evaluation(release: Release, answers: Answers) -> Evaluation:
-    scores, folds = pd.DataFrame(answers.rows), attack_folds(release)
+    scores, folds = pd.DataFrame(answers.rows, columns=COLUMNS), attack_folds(release)
     private = scores[scores["label"] == "private"]
     secrets = [
         _secret(release, index, private[private["secret"] == index], answers)
@@ -127,6 +128,8 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
 
 def _strongest(release: Release, truth: Array, attempts: pd.DataFrame, column: str) -> Leak:
     """A leak is an average of values in [0, 1], chosen from two relabellings of each attempt."""
+    if attempts.empty:
+        return Leak(np.nan, np.nan, np.nan, "", "")
     rows, sizes = release.target.rows[release.scored], np.bincount(truth[release.scored])
     sizes = sizes[sizes > 0]
     n = len(rows) if column == "leak" else len(sizes) ** 2 / (1 / sizes).sum()
@@ -198,7 +201,7 @@ def _exposure(release: Release, index: int, answers: Answers) -> list[Exposure]:
 
 def _utility(release: Release, scores: pd.DataFrame) -> Utility:
     truth, analyst = release.target.truth.utility, None
-    if len(plain := scores[~scores["model"].str.endswith("-weighted")]):
+    if len(plain := scores[scores["model"].isin(PAPER_MODELS)]):
         best = plain.loc[plain["accuracy"].idxmax()]
         weighted, area = scores["balanced_accuracy"].max(), plain["auroc"].max()
         analyst = Skill(*map(float, (best["accuracy"], best["balanced_accuracy"], weighted, area)))

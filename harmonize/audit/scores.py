@@ -13,6 +13,10 @@ from harmonize.audit.release import Release, manageable
 from harmonize.rows import Array
 
 IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh
+COLUMNS = [
+    "label", "secret", "attack", "model",
+    "accuracy", "balanced_accuracy", "leak", "leak_balanced", "auroc",
+]  # fmt: skip
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -37,7 +41,7 @@ def score(releases: Mapping[Key, Release], seed: int) -> dict[Key, Answers]:
 
     A class-weighted model has `-weighted` after its name.
     """
-    known: dict[Hashable, Release] = {key: release for key, release in releases.items()}
+    known: dict[Hashable, Release] = dict(releases.items())
     answers = {key: Answers() for key in known}
     guesses: dict[Hashable, tuple[float, Array]] = {}
     errors: dict[Question, float] = {}
@@ -67,7 +71,7 @@ def score(releases: Mapping[Key, Release], seed: int) -> dict[Key, Answers]:
 
 
 def _questions(key: Hashable, release: Release) -> Iterator[tuple[Question, list[Fold]]]:
-    if release.others:
+    if release.others and _wanted(release, "paper"):
         others = release.others[manageable(release.others.rows)]
         x, known = release.target.rows.features, (others.rows.features, others.truth.utility)
         folds = folded(x[release.scored], [known], only=PAPER_MODELS)
