@@ -1,22 +1,23 @@
-"""The convex problem behind balanced cells: who goes to which cell, given the centres.
+"""The convex problem behind both kinds of cell: who goes to which cell, given the centres.
 
-Rows go to cell j with probability ∝ exp(−(distance to j + Σ_k μ_jk · tilt_k) / τ). A row's tilt,
-for published labels d and private class s, is P(d | x) · (η_s(x) − π_ds), so a cell whose tilts
-cancel has the private rates of the whole population. The multipliers μ minimize the dual of
+Rows go to cell j with probability ∝ exp(−(distance to j + Σ_k μ_jk · tilt_k) / τ). A row's tilts
+say how far its secret is expected to lie from some rates, so a cell whose tilts cancel has those
+rates. The multipliers μ minimize the dual of
 
     distance − τ · entropy + (stiffness / 2) · Σ (a cell's summed tilt)² / (its mass),
 
 which is strongly convex, the masses being those at the start of the solve. The last term is a χ²
 distance, so a small cell may reveal no more than a large one. A greater stiffness leaks less.
+With μ ≥ 0 only positive sums are penalized, which makes the rates limits instead of targets.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from harmonize.rows import Array
 
@@ -25,139 +26,154 @@ CHUNK = 1024  # rows at a time, so that their probabilities stay in the processo
 
 @dataclass(frozen=True)
 class Population:
-    """Rows as the solver sees them. `joint[i, d, s]` is P(d | x_i) · η_s(x_i)."""
+    """Rows as the solver sees them. The `weights` of one person's rows add up to 1."""
 
     points: Array
-    joint: Array
     tilts: Array
-    rates: Array  # π
+    weights: Array
 
-    @classmethod
-    def of(cls, points: Array, published: Array, private: Array) -> Self:
-        joint = np.maximum(published[:, :, None] * private[:, None, :], 1e-12)
-        total = joint.sum(0, dtype=np.float64)
-        rates = (total / total.sum(1, keepdims=True)).astype(np.float32)
-        return cls(points, joint, tilts(published, private, rates), rates)
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return type(self)(self.points[rows], self.tilts[rows], self.weights[rows])
 
+    @cached_property
+    def design(self) -> list[Array]:
+        """What the logits depend on linearly, in chunks that have a column for each row."""
+        whole = np.hstack([self.points, np.ones_like(self.points[:, :1]), self.tilts])
+        return [whole[start : start + CHUNK].T.copy() for start in range(0, len(whole), CHUNK)]
 
-def tilts(published: Array, private: Array, rates: Array) -> Array:
-    """P(d | x) · (η_s(x) − π_ds), with one column for each pair (d, s)."""
-    values = (published[:, :, None] * (private[:, None, :] - rates)).reshape(len(private), -1)
-    return np.where(np.abs(values) < 1e-7, 0, values)  # their products would be slow denormals
+    def odds(self, coefficients: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """For each chunk: its rows, exp(logit − top) shaped (cells, rows), and the top logits."""
+        for i, design in enumerate(self.design):
+            logits = coefficients.T @ design
+            logits -= (top := logits.max(0))
+            np.clip(logits, -30, 0, out=logits)  # smaller values would be slow denormals
+            yield slice(i * CHUNK, (i + 1) * CHUNK), np.exp(logits, out=logits), top
 
+    def sums(self, coefficients: Array, values: Array) -> tuple[Array, float]:
+        """The mean over people of P(cell | row) · values, and of the log-normalizer."""
+        sums, normalizer = np.zeros((coefficients.shape[1], values.shape[1])), 0.0
+        for rows, odds, top in self.odds(coefficients):
+            total, weights = odds.sum(0), self.weights[rows]
+            sums += odds @ (values[rows] * (weights / total)[:, None])
+            normalizer += (top + np.log(total, dtype=float)) @ weights
+        return sums / self.people, normalizer / self.people
 
-def choices(design: Array, coefficients: Array) -> tuple[Array, float]:
-    """P(cell | row) for the logits `design @ coefficients`, and the summed log-normalizers."""
-    logits = torch.from_numpy(design @ coefficients)
-    top = logits.amax(1, keepdim=True)
-    weights = logits.sub_(top).clamp_min_(-30).exp_()  # smaller values would be slow denormals
-    total = weights.sum(1, keepdim=True)
-    return weights.div_(total).numpy(), float((top + total.log()).sum(dtype=torch.float64))
+    def drawn(self, coefficients: Array, draws: Array) -> Array:
+        """The cell that each row's uniform draw picks."""
+        cells = np.zeros(len(draws), np.int64)
+        for rows, odds, _ in self.odds(coefficients):
+            ladder = odds.cumsum(0)
+            cells[rows] = (ladder[:-1] <= draws[rows] * ladder[-1]).sum(0)
+        return cells
 
-
-def design_of(points: Array, tilts: Array) -> Array:
-    """The columns on which the logits depend linearly."""
-    return np.hstack([points, np.ones((len(points), 1), points.dtype), tilts])
-
-
-def coefficients_of(centres: Array, multipliers: Array, temperature: float) -> Array:
-    """The logits' coefficients: −‖point − centre‖² less a row's constant, and −μ."""
-    parts = [2 * centres, -np.square(centres).sum(1, keepdims=True), -multipliers]
-    return (np.hstack(parts).T / temperature).astype(np.float32, order="C")
-
-
-def _chunks(design: Array, coefficients: Array) -> Iterator[tuple[slice, Array, float]]:
-    for start in range(0, len(design), CHUNK):
-        rows = slice(start, start + CHUNK)
-        yield rows, *choices(design[rows], coefficients)
-
-
-def cell_sums(design: Array, coefficients: Array, values: Array) -> tuple[Array, float]:
-    """The mean over rows of P(cell | row) · values, and of the log-normalizer."""
-    sums, normalizer = np.zeros((values.shape[1], coefficients.shape[1])), 0.0
-    for rows, shares, logs in _chunks(design, coefficients):
-        sums += values[rows].T @ shares
-        normalizer += logs
-    return sums.T / len(design), normalizer / len(design)
+    @cached_property
+    def people(self) -> float:
+        return float(self.weights.sum(dtype=float))
 
 
-def gain(joint: Array) -> float:
-    """What cells add to the best attack, in accuracy or balanced accuracy, whichever is more.
-
-    `joint[j, d, s]` is the probability of cell j, published labels d and private class s.
-    """
-    balanced = joint / np.maximum(joint.sum((0, 1)), 1e-12) / joint.shape[2]
-    return max(float(p.max(2).sum() - p.sum(0).max(1).sum()) for p in (joint, balanced))
-
-
+@dataclass
 class Cells:
-    """Centres and multipliers, improved in turns."""
+    """Centres and multipliers, improved in turns. No multiplier falls below `floor`."""
 
-    def __init__(self, centres: Array, tilt_columns: int, temperature: float) -> None:
-        self.centres, self.temperature = centres, temperature
-        self.multipliers = np.zeros((len(centres), tilt_columns))
+    centres: Array
+    multipliers: Array
+    temperature: float
+    floor: float = -np.inf
 
     @property
     def coefficients(self) -> Array:
-        return coefficients_of(self.centres, self.multipliers, self.temperature)
+        """Of the logits: −‖point − centre‖² less a row's constant, and −μ."""
+        parts = [2 * self.centres, -np.square(self.centres).sum(1)[:, None], -self.multipliers]
+        return (np.hstack(parts).T / self.temperature).astype(np.float32, order="C")
 
     def keep(self, cells: Array) -> None:
         """Drop the other cells. Their rows move to the best that remain."""
         self.centres, self.multipliers = self.centres[cells], self.multipliers[cells]
 
-    def contents(self, people: Population) -> tuple[Array, Array]:
-        """Each cell's mean point, and its probability jointly with d and s."""
-        values = np.hstack([people.points, people.joint.reshape(len(people.joint), -1)])
-        sums, _ = cell_sums(design_of(people.points, people.tilts), self.coefficients, values)
-        points, joint = np.split(sums, [people.points.shape[1]], axis=1)
-        return points / joint.sum(1, keepdims=True), joint.reshape(-1, *people.rates.shape)
+    def recentre(self, people: Population) -> Array:
+        """Move each centre to the mean of its cell. Returns the cells' shares of the people."""
+        values = np.hstack([np.ones_like(people.points[:, :1]), people.points])
+        sums, _ = people.sums(self.coefficients, values)
+        self.centres = sums[:, 1:] / sums[:, :1]
+        return sums[:, 0]
 
-    def revive(self, sizes: Array, least: float, rng: np.random.Generator) -> None:
+    def revive(self, shares: Array, least: float, rng: np.random.Generator) -> None:
         """Move each cell that is smaller than `least` next to one of the largest, to split it."""
-        small = np.flatnonzero(sizes < least)[: len(sizes) // 4]
-        large = np.argsort(-sizes)[: len(small)]
-        nudge = rng.normal(0, 0.01, self.centres[large].shape)
-        self.centres[small], self.multipliers[small] = (
-            self.centres[large] + nudge,
-            self.multipliers[large],
-        )
+        order = np.argsort(shares)
+        small = order[shares[order] < least][: len(shares) // 4]
+        large = order[::-1][: len(small)]
+        self.centres[small] = self.centres[large] + rng.normal(0, 0.01, self.centres[large].shape)
+        self.multipliers[small] = self.multipliers[large]
 
     def balance(
-        self, people: Population, stiffness: float, iterations: int, tolerance: float
+        self,
+        people: Population,
+        softness: Array,
+        iterations: int,
+        tolerance: float,
+        offsets: Array | float = 0.0,
+        reach: float = np.inf,
     ) -> bool:
-        """Solve for the multipliers by L-BFGS, and say whether that converged.
+        """Solve for the multipliers by L-BFGS-B, and say whether that converged.
 
         It has when all cells together miss the optimum by a probability mass of `tolerance`.
+        `softness` is mass / stiffness, `offsets` are added to the cells' summed tilts, and no
+        multiplier moves by more than `reach`.
         """
-        design = design_of(people.points, people.tilts)
-        count = len(self.centres)
-        published = people.joint.sum(2)
-        mass, curvature = np.zeros((count, len(people.rates))), np.zeros_like(self.multipliers)
-        for rows, shares, _ in _chunks(design, self.coefficients):
-            mass += shares.T @ published[rows]
-            curvature += (shares * (1 - shares)).T @ np.square(people.tilts[rows])
-        expected = (mass[:, :, None] * people.rates).reshape(count, -1)
-        softness = (expected + 1) / len(design) / stiffness
+        curvature = np.zeros_like(self.multipliers)
+        for rows, odds, _ in people.odds(self.coefficients):
+            odds /= odds.sum(0)
+            curvature += odds * (1 - odds) @ (people.tilts[rows] ** 2 * people.weights[rows, None])
+        curvature += 0.1 * curvature.mean(0)  # an isolated cell meets its neighbours as it grows
         # The solver works on μ / scale, in which the dual's curvature is about 1 on every axis.
-        scale = (softness + 2 * curvature / len(design) / self.temperature) ** -0.5
-        residual = np.inf
+        scale = (softness + 2 * curvature / people.people / self.temperature) ** -0.5
+        start, residual = self.multipliers, np.inf
 
         def dual(scaled: Array) -> tuple[float, Array]:
             nonlocal residual
-            mu = scaled.reshape(count, -1) * scale
-            coefficients = coefficients_of(self.centres, mu, self.temperature)
-            imbalance, normalizer = cell_sums(design, coefficients, people.tilts)
-            value = self.temperature * normalizer + (softness * mu**2).sum() / 2
-            gradient = softness * mu - imbalance
-            residual = np.abs(gradient).sum() / 2
+            self.multipliers = mu = scaled.reshape(scale.shape) * scale
+            imbalance, normalizer = people.sums(self.coefficients, people.tilts)
+            value = self.temperature * normalizer + (mu * (softness * mu / 2 - offsets)).sum()
+            gradient = softness * mu - imbalance - offsets
+            residual = np.abs(gradient[(mu > self.floor) | (gradient < 0)]).sum() / 2
             return value, (gradient * scale).ravel()
 
         def stop(_: Array) -> None:
             if residual <= tolerance:
                 raise StopIteration
 
-        options = {"maxiter": iterations, "ftol": 0, "gtol": 0, "maxls": 8, "maxcor": 30}
-        start = (self.multipliers / scale).ravel()
-        result = minimize(dual, start, jac=True, method="L-BFGS-B", options=options, callback=stop)
-        self.multipliers = result.x.reshape(count, -1) * scale
-        return bool(np.abs(result.jac / scale.ravel()).sum() / 2 <= tolerance)
+        low, high = np.maximum(start - reach, self.floor), start + reach
+        result = minimize(
+            dual,
+            (start / scale).ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds((low / scale).ravel(), (high / scale).ravel()),
+            options={"maxiter": iterations, "ftol": 0, "gtol": 0, "maxls": 8, "maxcor": 20},
+            callback=stop,
+        )
+        self.multipliers = result.x.reshape(scale.shape) * scale
+        return bool(residual <= tolerance)
+
+
+def transport(points: Array, centres: Array, sizes: Array, rng: np.random.Generator) -> Array:
+    """A cell for each point, near it, such that cell j gets exactly `sizes[j]` points."""
+    ones = np.ones((len(points), 1), np.float32)
+    rows, prices = Population(points, ones, ones[:, 0]), np.zeros((len(centres), 1))
+    cells = Cells(centres, prices, 1.0)
+    for cells.temperature in (0.2, 0.05, 0.015):
+        cells.balance(rows, prices + 1e-6, 40, 0.002, -sizes[:, None] / len(points))
+    logits = np.hstack([cells.coefficients.T @ design for design in rows.design]).T
+    chosen = rows.drawn(cells.coefficients, rng.random(len(points)))
+    waiting, room = np.arange(len(points)), sizes.copy()
+    while len(waiting):  # a cell with too many lets go of those who lose least by moving
+        asked, elsewhere = chosen[waiting], logits[waiting]
+        here = logits[waiting, asked]
+        elsewhere[np.arange(len(waiting)), asked] = -np.inf
+        order = np.lexsort([elsewhere.max(1) - here, asked])
+        asked, waiting = asked[order], waiting[order]
+        admitted = np.arange(len(asked)) - np.searchsorted(asked, asked) < room[asked]
+        room -= np.bincount(asked[admitted], minlength=len(room))
+        waiting = waiting[~admitted]
+        chosen[waiting] = np.where(room > 0, logits[waiting], -np.inf).argmax(1)
+    return chosen

@@ -1,0 +1,207 @@
+"""What `certified` and `lookalike` share: every row goes to one of a few cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from harmonize.errors import InputError
+from harmonize.mechanisms.balance import Cells, Population
+from harmonize.mechanisms.base import Context, FitArguments, Mechanism, key_of, row_uniforms
+from harmonize.mechanisms.placement import MIN_PEOPLE, Goal, Placement
+from harmonize.mechanisms.posteriors import SAMPLE, fit_posteriors, principal_axes
+from harmonize.nn.classifiers import probabilities
+from harmonize.rows import Array, Labels, Rows, join
+from harmonize.threads import each
+
+AXES = 48  # distances are measured in at most so many principal components
+CLEAR = 0.35  # the variance of the probabilities of a balanced label that is easy to predict
+MAX_BOOST = 25.0  # of the weight of a label that is rare or hard to predict
+BLOCK = 4096  # rows described at a time
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """The space in which rows are near or far: their features and their utility probabilities."""
+
+    axes: Array
+    scales: Array
+
+    def __call__(self, X: Array, shares: Array) -> Array:
+        return np.hstack([X @ self.axes, shares * self.scales], dtype=np.float32)
+
+    def lift(self, coefficients: Array) -> Array:
+        """Coefficients on points, as coefficients on the features and probabilities themselves."""
+        ends = np.cumsum([self.axes.shape[1], len(self.scales)])
+        features, shares, rest = np.split(coefficients.astype(float), ends)
+        return np.vstack([self.axes @ features, self.scales[:, None] * shares, rest])
+
+
+class CellMechanism(Mechanism):
+    """A mechanism whose release depends on each row's cell alone, so that it can be certified."""
+
+    several_secrets = True
+    temperature: float
+    rates_: Array
+    private_ends_ = np.zeros(0, np.int64)  # stored format 1 has one secret, and no such array
+    published_ = np.zeros(0, np.float32)  # the network for P(d | x), if cells depend on it
+
+    def assign(self, X: Array, persons: Array | None = None) -> Array:
+        """Each row's cell. Asking again gives the same answer, so asking again teaches nothing."""
+        cells, goal = np.zeros(len(X), np.int64), self._goal()
+        for start in range(0, len(X), BLOCK):
+            rows = slice(start, start + BLOCK)
+            x = X[rows].astype("f4").astype("f8")  # at this precision the batch does not matter
+            draws = row_uniforms(self.key_, x, None if persons is None else persons[rows])
+            shares = zip(self._weights(), self._utilities(x), strict=True)
+            blocks = [x / float(self.variance_[0]) ** 0.5, *((w / 2) ** 0.5 * p for w, p in shares)]
+            people = Population(np.hstack(blocks), goal.tilts(self._joint(x)), draws)
+            cells[rows] = people.drawn(self.coefficients_, draws)
+        return cells
+
+    def fit_copies(self, fits: Sequence[FitArguments]) -> list[Self]:
+        return each(lambda arguments: self.copy().fit(*arguments), fits)
+
+    def _goal(self) -> Goal:
+        raise NotImplementedError
+
+    def _weights(self) -> list[float]:
+        """The cost of a wrong label, for each utility network. The group's own comes first."""
+        raise NotImplementedError
+
+    def _require(self, key: str, holds: bool, what: str) -> None:
+        if not holds:
+            raise InputError(f"`{key}` of {self.name} must be {what}, not {getattr(self, key)!r}.")
+
+    def _learn(self, X: Array, labels: Labels, context: Context, rng: np.random.Generator) -> None:
+        """Fit η for each secret, and the utility's posterior, on one row of each person."""
+        self.check_parameters()
+        if (people := context.own.people) < MIN_PEOPLE:
+            name = context.own.name
+            raise InputError(f"Group {name!r} has {people} people; a cell needs {MIN_PEOPLE}.")
+        self.key_ = key_of(context)
+        if context.own.persons is not None:
+            rows = join(context.others).one_each(rng)
+            X, labels = X[rows], labels[rows]
+        *secrets, utility = fit_posteriors(X, [*labels.secrets, labels.utility], rng)
+        self.private_, self.private_ends_ = pack(secrets)
+        self.utilities_, self.utility_ends_ = pack([utility])
+
+    def _secrets(self, X: Array) -> list[Array]:
+        return [probabilities(net, X) for net in np.split(self.private_, self.private_ends_[:-1])]
+
+    def _utilities(self, X: Array) -> list[Array]:
+        return [probabilities(net, X) for net in np.split(self.utilities_, self.utility_ends_[:-1])]
+
+    def _classes(self) -> list[int]:
+        """How many classes each secret has: the width of its network's last layer."""
+        return [int(net[int(net[0])]) for net in np.split(self.private_, self.private_ends_[:-1])]
+
+    def _joint(self, X: Array) -> Array:
+        joint = np.hstack(self._secrets(X))[:, None, :]
+        if self.published_.size:
+            joint = probabilities(self.published_, X)[:, :, None] * joint
+        return np.maximum(joint, 1e-12)
+
+    def _place(
+        self, own: Rows, published: Array, count: int, rng: np.random.Generator
+    ) -> tuple[Placement, Cells, Embedding]:
+        """Solve for `count` cells on the group's own rows, whose published labels have codes."""
+        weights = np.ones(len(own), np.float32)
+        if own.persons is not None:
+            weights /= pd.Series(own.persons).groupby(own.persons).transform("size").to_numpy()
+        utilities, joint = self._utilities(own.features), self._joint(own.features)
+        truth = self._truth(own, published, joint.shape[1])
+        total = np.tensordot(weights.astype(float), joint if truth is None else truth, 1) + 1e-9
+        self.rates_ = (total / total.sum(1, keepdims=True) * len(self._classes())).astype("f4")
+
+        embedding, goal = self._embedding(own, utilities, rng), self._goal()
+        people = Population(
+            embedding(own.features, np.hstack(utilities)), goal.tilts(joint), weights
+        )
+        placement = Placement(
+            people, joint, row_uniforms(self.key_, own.features, own.persons), goal
+        )
+        cells = placement.shape(count, self.temperature, rng)
+        placement.solve(cells)
+        expected = placement.expected(cells)
+        if truth is not None:
+            placement.correct(cells, truth)
+
+        units = [np.full(own.features.shape[1], self.variance_[0] ** 0.5)]
+        for weight, shares in zip(self._weights(), utilities, strict=True):
+            units.append(np.full(shares.shape[1], (2 / weight) ** 0.5 if weight else 0))
+        self.coefficients_ = embedding.lift(cells.coefficients)
+        self.coefficients_[: sum(map(len, units))] *= np.concatenate(units)[:, None]
+        self.warnings_ = [
+            *self._missed(goal, expected),
+            *_twins(placement.draws, own),
+            *self._lost(placement.counted(cells, utilities[0]), utilities[0], weights, own),
+        ]
+        return placement, cells, embedding
+
+    def _truth(self, own: Rows, published: Array, views: int) -> Array | None:
+        """The joint of each row by its true labels, if the group learns from its own."""
+        if own.name not in own.labels:
+            return None
+        secrets = zip(own.labels[own.name].secrets, self._classes(), strict=True)
+        private = np.hstack([codes[:, None] == np.arange(classes) for codes, classes in secrets])
+        return (published[:, None] == np.arange(views))[:, :, None] & private[:, None, :]
+
+    def _embedding(self, own: Rows, utilities: list[Array], rng: np.random.Generator) -> Embedding:
+        """Features get a total variance of 1. Rare and faint classes are raised to count too."""
+        rows = own.one_each(rng)[: 4 * SAMPLE]
+        sample, scales = own.features[rows], []
+        self.variance_ = np.array([max(float(sample.var(0).sum()), 1e-6)])
+        for weight, shares in zip(self._weights(), utilities, strict=True):
+            rarity = 1 / np.maximum(shares[rows].mean(0) * shares.shape[1], 1 / MAX_BOOST)
+            variance = float(shares[rows].var(0) @ rarity) + 1e-9
+            boost = np.clip(rarity * max(CLEAR / variance, 1), 1, MAX_BOOST)
+            scales.append(np.sqrt(weight / 2 * boost))
+        axes = principal_axes(sample, AXES, rng) / float(self.variance_[0]) ** 0.5
+        return Embedding(axes, np.concatenate(scales))
+
+    def _missed(self, goal: Goal, joint: Array) -> list[str]:
+        """A warning, if the solver has not met its goal."""
+        raise NotImplementedError
+
+    def _lost(self, by_cell: Array, by_row: Array, weights: Array, own: Rows) -> list[str]:
+        """A warning if the cells keep less than half of the utility's edge over guessing."""
+        by_row = by_row * (weights / weights.sum())[:, None]
+        rates, classes = by_row.sum(0) + 1e-9, by_row.shape[1]
+        before, after = ((joint / rates).max(1).sum() / classes for joint in (by_row, by_cell))
+        if before - 1 / classes < 0.1 or after - 1 / classes > (before - 1 / classes) / 2:
+            return []
+        cause = "The utility and the secret are too closely tied to keep one and hide the other."
+        if len(by_cell) < classes:
+            cause = (
+                f"There are {len(by_cell)} cells for its {classes} classes. Each cell needs "
+                f"{MIN_PEOPLE} people of the {own.people:,}, and `cells` limits their number."
+            )
+        return [
+            f"Hiding costs most of the utility: a balanced accuracy of about {after:.2f} is left "
+            f"of {before:.2f}, where guessing gives {1 / classes:.2f}. {cause}"
+        ]
+
+    def _fewest_cells(self, own: Rows) -> int:
+        """Two for each combination of utility classes, as far as the people can fill them."""
+        classes = np.prod([shares.shape[1] for shares in self._utilities(own.features[:1])])
+        return max(1, min(2 * int(classes), own.people // (MIN_PEOPLE + 5)))
+
+
+def pack(networks: Sequence[Array]) -> tuple[Array, Array]:
+    """Networks as one array, and where each ends."""
+    return np.concatenate(networks), np.cumsum([len(network) for network in networks])
+
+
+def _twins(draws: Array, own: Rows) -> list[str]:
+    """A warning if many rows share their draw, which they do when they are identical."""
+    twins = np.unique(draws, return_counts=True)[1]
+    if own.persons is not None or (share := twins[twins >= MIN_PEOPLE].sum() / len(own)) <= 0.1:
+        return []
+    return [
+        f"{share:.0%} of the rows are identical to many others. Such rows share a cell, which can "
+        "reveal more than was aimed at. Name a `person` column to let them part."
+    ]

@@ -1,0 +1,126 @@
+"""Capped cells: each person gets a synthetic row that depends on their cell alone."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from harmonize.mechanisms.balance import transport
+from harmonize.mechanisms.base import Context, row_uniforms
+from harmonize.mechanisms.cells import CellMechanism
+from harmonize.mechanisms.placement import STIFFNESS, Cap, Goal
+from harmonize.mechanisms.synthesis import synthesize
+from harmonize.rows import Array, Labels, Rows
+
+CERTIFYING = 3 / 7  # people who certify a release, for each whom it learns from
+MOST_CELLS = 64  # unless `cells` or the utility's classes ask for more
+
+
+@dataclass(repr=False, eq=False)
+class Lookalike(CellMechanism, name="lookalike"):
+    """Publishes a synthetic table, dealt out so that a person's row tells only their cell.
+
+    In every cell, the odds of each secret class stay within a factor `odds` of the group's. Without
+    `cells`, their number is chosen from the rows at hand. `limits_` has a row for each class of
+    each secret: its share of the group, and the least and the most that it may have of a cell.
+
+    The cap is met under fitted posteriors. What holds without them is the certificate, which
+    `harmonize.audit.certificate` computes from `assign`.
+    """
+
+    synthetic = True
+
+    odds: float = 1.5
+    cells: int | None = None
+    utility_weight: float = 20.0
+    temperature: float = 0.02
+
+    def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
+        own, rng = context.own, np.random.default_rng(context.seed)
+        self._learn(X, Labels(private, utility), context, rng)
+        count = self.cells or self._count(context)
+        placement, cells, embedding = self._place(own, np.zeros(len(own), int), count, rng)
+        self.limits_ = np.vstack([self.rates_, *self._goal().limits]).T.astype(float, order="C")
+        self.sizes_ = np.bincount(self.assign(own.features, own.persons))
+        self.own_ = self._digest(own.features, own.persons)
+
+        rng = np.random.default_rng(self._key(b"synthesis"))
+        table, codes = synthesize(own, rng)
+        encoded = own.encoding.encode(table)
+        cells.recentre(placement.people)
+        points = embedding(encoded, self._utilities(encoded)[0])
+        matched = transport(points, cells.centres, self.sizes_, rng)
+        order = np.lexsort([rng.random(len(own)), matched])
+        self.rows_, self.codes_ = encoded[order], codes[order]
+        del encoded  # wide vectors leave little room for copies
+        self.table_ = np.frombuffer(_to_parquet(table.iloc[order]), np.uint8)
+        return self
+
+    def transform(self, X: Array, persons: Array | None = None) -> Array:
+        return self.rows_[self._deal(X, persons)]
+
+    def publish(self, rows: Rows) -> tuple[pd.DataFrame, Array]:
+        dealt = self._deal(rows.features, rows.persons)
+        table = pd.read_parquet(io.BytesIO(self.table_.data), use_threads=False)
+        return table.iloc[dealt].reset_index(drop=True), self.codes_[dealt]
+
+    def check_parameters(self) -> None:
+        self._require("odds", 1 <= self.odds < np.inf, "1 or more")
+        whole = isinstance(self.cells, Integral) and self.cells is not True and self.cells > 0
+        self._require("cells", self.cells is None or whole, "a whole number above 0")
+        self._require("temperature", 0 < self.temperature < np.inf, "above 0")
+        self._require("utility_weight", 0 <= self.utility_weight < np.inf, "0 or more")
+
+    def _deal(self, X: Array, persons: Array | None) -> Array:
+        """For each row, the position of a stored row of its cell. They are stored cell by cell.
+
+        The group's own table uses each once. No draw here shares its key with that of the cell.
+        """
+        cells = self.assign(X, persons)
+        if np.array_equal(self._digest(X, persons), self.own_):
+            shuffle = np.random.default_rng(self._key(b"deal")).random(len(X))
+            return np.argsort(np.lexsort([shuffle, cells]))
+        # Identical rows are numbered and draw apart. Else a repeated row would betray them.
+        first = row_uniforms(self._key(b"twins"), X, persons)
+        repeat = pd.Series(first).groupby(first).cumcount().to_numpy()
+        draws = row_uniforms(self._key(b"draw"), repeat[:, None], first.view(np.int64))
+        starts = np.cumsum(self.sizes_) - self.sizes_
+        return starts[cells] + (draws * self.sizes_[cells]).astype(np.int64)
+
+    def _key(self, purpose: bytes) -> Array:
+        return np.frombuffer(hashlib.blake2b(purpose, key=self.key_.tobytes()).digest(), np.uint8)
+
+    def _digest(self, X: Array, persons: Array | None) -> Array:
+        digest = hashlib.sha256(np.ascontiguousarray(X, np.float32))
+        digest.update(b"" if persons is None else np.ascontiguousarray(persons, np.int64))
+        return np.frombuffer(digest.digest(), np.uint8)
+
+    def _count(self, context: Context) -> int:
+        """More cells follow a person more closely, but loosen the certificate."""
+        people = min(context.own.people, CERTIFYING * sum(rows.people for rows in context.others))
+        return max(min(round(people**0.5 / 2), MOST_CELLS), self._fewest_cells(context.own))
+
+    def _goal(self) -> Cap:
+        return Cap(self.rates_, self._classes(), STIFFNESS[1], self.odds)
+
+    def _weights(self) -> list[float]:
+        return [self.utility_weight]
+
+    def _missed(self, goal: Goal, joint: Array) -> list[str]:
+        if goal.excess(joint) <= 0:
+            return []
+        return [
+            f"The solver did not converge: it expects some cell to exceed `odds` = {self.odds:g}. "
+            "Use fewer `cells`, or larger `odds`."
+        ]
+
+
+def _to_parquet(table: pd.DataFrame) -> bytes:
+    """Parquet keeps every column's type. Categories that no row holds are left out."""
+    names = table.select_dtypes("category")
+    table = table.assign(**{name: table[name].cat.remove_unused_categories() for name in names})
+    return table.to_parquet(index=False, compression=None, use_dictionary=False)

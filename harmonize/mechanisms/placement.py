@@ -1,0 +1,199 @@
+"""Placing cells: k-means steps alternate with balancing, until a goal for the secrets is met.
+
+A *joint* has the axes (rows or cells, published labels d, private classes s), with the classes of
+all secrets side by side. For a row it is P(d | x) · η_s(x).
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.cluster import kmeans_plusplus
+
+from harmonize.mechanisms.balance import Cells, Population
+from harmonize.rows import Array
+
+MIN_PEOPLE = 20  # in any cell
+SHAPING_ROWS = 12_000
+SHAPING_TURNS, SOLVING_TURNS, COUNTING_TURNS = 13, 10, 12
+SLACK = 0.001  # by which the expected leak may exceed the budget
+STIFFNESS = (0.05, 5000.0)
+
+
+@dataclass
+class Goal:
+    """What cells may reveal. `rates[d, s]` is P(s | d), and `classes` counts each secret's."""
+
+    rates: Array
+    classes: list[int]
+    stiffness: float
+    floor: ClassVar[float]  # of the multipliers
+
+    def tilts(self, joint: Array) -> Array:
+        """The columns whose sums over a cell the solver holds down. They are linear in `joint`."""
+        raise NotImplementedError
+
+    def excess(self, joint: Array) -> float:
+        """By how much cells reveal more than they may; at most 0 if they meet the goal."""
+        raise NotImplementedError
+
+    def adapt(self, joint: Array, power: float, may_relax: bool = True) -> bool:
+        """Move the stiffness towards the goal. Say whether solving again is worth it."""
+        return self.excess(joint) > 0
+
+    def expected(self, joint: Array, rates: Array) -> Array:
+        """What `joint` would be if its secrets had these rates."""
+        return joint.sum(2, keepdims=True) / len(self.classes) * rates
+
+    def softness(self, joint: Array, people: float) -> Array:
+        mass = self.expected(joint, self.rates).reshape(len(joint), -1)
+        return (mass + 1 / people) / self.stiffness
+
+
+@dataclass
+class Budget(Goal):
+    """Cells add at most `budget` to the best attack on any secret, on average over people."""
+
+    budget: float
+    floor = -np.inf
+
+    def tilts(self, joint: Array) -> Array:
+        values = (joint - self.expected(joint, self.rates)).reshape(len(joint), -1)
+        return np.where(np.abs(values) < 1e-7, 0, values)  # their products would be denormals
+
+    def leak(self, joint: Array) -> float:
+        return max(map(gain, np.split(joint, np.cumsum(self.classes)[:-1], axis=2)))
+
+    def excess(self, joint: Array) -> float:
+        return self.leak(joint) - self.budget - SLACK
+
+    def adapt(self, joint: Array, power: float, may_relax: bool = True) -> bool:
+        leak = self.leak(joint)
+        unspent = may_relax and leak < 0.7 * self.budget and self.stiffness > STIFFNESS[0]
+        ratio = (leak + SLACK / 4) / (0.9 * self.budget + SLACK / 2)
+        self.stiffness = float(np.clip(self.stiffness * np.clip(ratio**power, 0.5, 3), *STIFFNESS))
+        return unspent or self.excess(joint) > 0
+
+
+@dataclass
+class Cap(Goal):
+    """In every cell, the odds of every class lie within a factor `odds` of the group's."""
+
+    odds: float
+    floor = 0.0
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """The least and the greatest share of a cell that each class may have."""
+        p, odds = self.rates, self.odds
+        return p / (p + (1 - p) * odds), p / (p + (1 - p) / odds)
+
+    def tilts(self, joint: Array) -> Array:
+        lower, upper = (self.expected(joint, limit) for limit in self.limits)
+        return np.hstack([joint - upper, lower - joint]).reshape(len(joint), -1)
+
+    def excess(self, joint: Array) -> float:
+        """The furthest that a share lies outside its limits, in standard deviations of a person."""
+        spread = np.tile(np.sqrt(self.rates * (1 - self.rates)) + 0.01, 2)
+        mass = joint.sum(2) / len(self.classes) + 1e-12
+        return float((self.tilts(joint) / mass / spread).max()) - 0.02
+
+    def softness(self, joint: Array, people: float) -> Array:
+        return np.tile(super().softness(joint, people), 2)
+
+
+def gain(joint: Array) -> float:
+    """What cells add to the best attack on one secret, in accuracy or balanced accuracy."""
+    balanced = joint / np.maximum(joint.sum((0, 1)), 1e-12) / joint.shape[2]
+    return max(float(p.max(2).sum() - p.sum(0).max(1).sum()) for p in (joint, balanced))
+
+
+@dataclass
+class Placement:
+    """The search for cells. `draws` are the keyed numbers that pick each row's cell."""
+
+    people: Population
+    joint: Array
+    draws: Array
+    goal: Goal
+
+    def shape(self, count: int, temperature: float, rng: np.random.Generator) -> Cells:
+        """Find centres on a sample, while the stiffness closes in on the goal."""
+        rows = rng.permutation(len(self.joint))[:SHAPING_ROWS]
+        sample = Placement(self.people[rows], self.joint[rows], self.draws[rows], self.goal)
+        people, seed = sample.people, int(rng.integers(2**31))
+        count = min(count, len(rows))
+        start, _ = kmeans_plusplus(
+            people.points, count, sample_weight=people.weights, random_state=seed
+        )
+        cells = Cells(start, np.zeros((count, people.tilts.shape[1])), temperature, self.goal.floor)
+        least = max(1.6 * MIN_PEOPLE / self.people.people, 0.25 / count)
+        for turn in range(SHAPING_TURNS):
+            if sample.balance(cells, 25, 8 * SLACK):  # else the leak says nothing of the stiffness
+                self.goal.adapt(sample.expected(cells), power=0.4)
+            shares = cells.recentre(people)
+            if turn < SHAPING_TURNS - 3:
+                cells.revive(shares, min(least, 0.6 / count), rng)
+        return cells
+
+    def solve(self, cells: Cells) -> None:
+        """With the centres fixed, meet the goal on every row, and merge small cells."""
+        turn = 0
+        while True:
+            turn += 1
+            solved = self.balance(cells, 80, SLACK * (0.7**turn if cells.floor == 0 else 1))
+            if (sizes := self.sizes(cells)).min() < MIN_PEOPLE and len(sizes) > 1:
+                small = np.argsort(sizes)[: min((sizes < MIN_PEOPLE).sum(), 1 + len(sizes) // 5)]
+                cells.keep(np.delete(np.arange(len(sizes)), small))
+            elif turn >= SOLVING_TURNS:
+                return
+            elif not solved and self.goal.excess(self.expected(cells)) > 0:
+                continue
+            elif not self.goal.adapt(self.expected(cells), power=0.6, may_relax=turn < 4):
+                return
+
+    def correct(self, cells: Cells, truth: Array) -> None:
+        """Steer by the true labels: balance again, allowing for each cell's counted error."""
+        best, lowest, offsets = cells.multipliers, np.inf, np.zeros_like(cells.multipliers)
+        for turn in range(COUNTING_TURNS):
+            counted = self.counted(cells, truth)
+            excess = self.goal.excess(counted)
+            if excess < lowest and self.sizes(cells).min() >= MIN_PEOPLE:
+                best, lowest = cells.multipliers, excess
+            if lowest <= 0:
+                break
+            error = self.goal.tilts(counted - self.expected(cells))
+            offsets += (error - offsets) * (0.6 if turn else 1)
+            self.balance(cells, 25, SLACK / 2, offsets, reach=0.5)
+        cells.multipliers = best
+
+    def balance(
+        self,
+        cells: Cells,
+        iterations: int,
+        tolerance: float,
+        offsets: Array | float = 0.0,
+        reach: float = np.inf,
+    ) -> bool:
+        softness = self.goal.softness(self.expected(cells), self.people.people)
+        return cells.balance(self.people, softness, iterations, tolerance, offsets, reach)
+
+    def expected(self, cells: Cells) -> Array:
+        """The cells' joint under the posteriors, before the draws."""
+        sums, _ = self.people.sums(cells.coefficients, self.joint.reshape(len(self.joint), -1))
+        return sums.reshape(-1, *self.joint.shape[1:])
+
+    def counted(self, cells: Cells, values: Array) -> Array:
+        """The mean over people of `values`, split by the cell that each row has drawn."""
+        drawn, rows = self.people.drawn(cells.coefficients, self.draws), len(values)
+        members = csr_array(
+            (self.people.weights.astype(float), (drawn, np.arange(rows))),
+            (len(cells.centres), rows),
+        )
+        sums = members @ values.reshape(rows, -1) / self.people.people
+        return sums.reshape(-1, *values.shape[1:])
+
+    def sizes(self, cells: Cells) -> Array:
+        """How many people each cell holds. A person with rows in several is shared among them."""
+        return (self.counted(cells, np.ones(len(self.draws))) * self.people.people).round(3)
