@@ -1,7 +1,6 @@
 """What `certified` and `lookalike` share: every row goes to one of a few cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,33 +9,15 @@ import pandas as pd
 from harmonize.errors import InputError
 from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.base import Context, FitArguments, Mechanism, key_of, row_uniforms
+from harmonize.mechanisms.embedding import Embedding
 from harmonize.mechanisms.placement import MIN_PEOPLE, Goal, Placement
-from harmonize.mechanisms.posteriors import SAMPLE, fit_posteriors, principal_axes
+from harmonize.mechanisms.posteriors import fit_posteriors
 from harmonize.nn.classifiers import probabilities
 from harmonize.rows import Array, Labels, Rows, join
 from harmonize.threads import each
 
-AXES = 48  # distances are measured in at most so many principal components
-CLEAR = 0.35  # the variance of the probabilities of a balanced label that is easy to predict
-MAX_BOOST = 25.0  # of the weight of a label that is rare or hard to predict
 BLOCK = 4096  # rows described at a time
-
-
-@dataclass(frozen=True)
-class Embedding:
-    """The space in which rows are near or far: their features and their utility probabilities."""
-
-    axes: Array
-    scales: Array
-
-    def __call__(self, X: Array, shares: Array) -> Array:
-        return np.hstack([X @ self.axes, shares * self.scales], dtype=np.float32)
-
-    def lift(self, coefficients: Array) -> Array:
-        """Coefficients on points, as coefficients on the features and probabilities themselves."""
-        ends = np.cumsum([self.axes.shape[1], len(self.scales)])
-        features, shares, rest = np.split(coefficients.astype(float), ends)
-        return np.vstack([self.axes @ features, self.scales[:, None] * shares, rest])
+EMBEDDING_ROWS = 20_000
 
 
 class CellMechanism(Mechanism):
@@ -117,24 +98,21 @@ class CellMechanism(Mechanism):
         total = np.tensordot(weights.astype(float), joint if truth is None else truth, 1) + 1e-9
         self.rates_ = (total / total.sum(1, keepdims=True) * len(self._classes())).astype("f4")
 
-        embedding, goal = self._embedding(own, utilities, rng), self._goal()
-        people = Population(
-            embedding(own.features, np.hstack(utilities)), goal.tilts(joint), weights
-        )
+        rows, costs, goal = own.one_each(rng)[:EMBEDDING_ROWS], self._weights(), self._goal()
+        shares = [p[rows] for p in utilities]
+        embedding = Embedding.fit(own.features[rows], shares, costs, not self.synthetic, rng)
+        people = Population(embedding(own.features, utilities), goal.tilts(joint), weights)
         placement = Placement(
             people, joint, row_uniforms(self.key_, own.features, own.persons), goal
         )
-        cells = placement.shape(count, self.temperature, rng)
+        cells = placement.shape(count, embedding, self.temperature, rng)
         placement.solve(cells)
         expected = placement.expected(cells)
         if truth is not None:
             placement.correct(cells, truth)
 
-        units = [np.full(own.features.shape[1], self.variance_[0] ** 0.5)]
-        for weight, shares in zip(self._weights(), utilities, strict=True):
-            units.append(np.full(shares.shape[1], (2 / weight) ** 0.5 if weight else 0))
-        self.coefficients_ = embedding.lift(cells.coefficients)
-        self.coefficients_[: sum(map(len, units))] *= np.concatenate(units)[:, None]
+        self.variance_ = np.array([embedding.variance])
+        self.coefficients_ = embedding.lift(cells.coefficients, costs)
         self.warnings_ = [
             *self._missed(goal, expected),
             *_twins(placement.draws, own),
@@ -149,19 +127,6 @@ class CellMechanism(Mechanism):
         secrets = zip(own.labels[own.name].secrets, self._classes(), strict=True)
         private = np.hstack([codes[:, None] == np.arange(classes) for codes, classes in secrets])
         return (published[:, None] == np.arange(views))[:, :, None] & private[:, None, :]
-
-    def _embedding(self, own: Rows, utilities: list[Array], rng: np.random.Generator) -> Embedding:
-        """Features get a total variance of 1. Rare and faint classes are raised to count too."""
-        rows = own.one_each(rng)[: 4 * SAMPLE]
-        sample, scales = own.features[rows], []
-        self.variance_ = np.array([max(float(sample.var(0).sum()), 1e-6)])
-        for weight, shares in zip(self._weights(), utilities, strict=True):
-            rarity = 1 / np.maximum(shares[rows].mean(0) * shares.shape[1], 1 / MAX_BOOST)
-            variance = float(shares[rows].var(0) @ rarity) + 1e-9
-            boost = np.clip(rarity * max(CLEAR / variance, 1), 1, MAX_BOOST)
-            scales.append(np.sqrt(weight / 2 * boost))
-        axes = principal_axes(sample, AXES, rng) / float(self.variance_[0]) ** 0.5
-        return Embedding(axes, np.concatenate(scales))
 
     def _missed(self, goal: Goal, joint: Array) -> list[str]:
         """A warning, if the solver has not met its goal."""

@@ -52,7 +52,7 @@ class Lookalike(CellMechanism, name="lookalike"):
         table, codes = synthesize(own, rng)
         encoded = own.encoding.encode(table)
         cells.recentre(placement.people)
-        points = embedding(encoded, self._utilities(encoded)[0])
+        points = embedding(encoded, self._utilities(encoded))
         matched = transport(points, cells.centres, self.sizes_, rng)
         order = np.lexsort([rng.random(len(own)), matched])
         self.rows_, self.codes_ = encoded[order], codes[order]

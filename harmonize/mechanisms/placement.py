@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from sklearn.cluster import kmeans_plusplus
 
 from harmonize.mechanisms.balance import Cells, Population
+from harmonize.mechanisms.embedding import Embedding
 from harmonize.rows import Array
 
 MIN_PEOPLE = 20  # in any cell
@@ -118,21 +119,25 @@ class Placement:
     draws: Array
     goal: Goal
 
-    def shape(self, count: int, temperature: float, rng: np.random.Generator) -> Cells:
+    def shape(
+        self, count: int, embedding: Embedding, temperature: float, rng: np.random.Generator
+    ) -> Cells:
         """Find centres on a sample, while the stiffness closes in on the goal."""
         rows = rng.permutation(len(self.joint))[:SHAPING_ROWS]
         sample = Placement(self.people[rows], self.joint[rows], self.draws[rows], self.goal)
         people, seed = sample.people, int(rng.integers(2**31))
         count = min(count, len(rows))
-        start, _ = kmeans_plusplus(
-            people.points, count, sample_weight=people.weights, random_state=seed
+        _, first = kmeans_plusplus(
+            embedding.apart(people.points), count, sample_weight=people.weights, random_state=seed
         )
+        start = embedding.decide(people.points[first])
         cells = Cells(start, np.zeros((count, people.tilts.shape[1])), temperature, self.goal.floor)
         least = max(1.6 * MIN_PEOPLE / self.people.people, 0.25 / count)
         for turn in range(SHAPING_TURNS):
             if sample.balance(cells, 25, 8 * SLACK):  # else the leak says nothing of the stiffness
                 self.goal.adapt(sample.expected(cells), power=0.4)
             shares = cells.recentre(people)
+            cells.centres = embedding.decide(cells.centres)
             if turn < SHAPING_TURNS - 3:
                 cells.revive(shares, min(least, 0.6 / count), rng)
         return cells
