@@ -97,10 +97,10 @@ class Cells:
         self.centres = sums[:, 1:] / sums[:, :1]
         return sums[:, 0]
 
-    def revive(self, shares: Array, least: float, rng: np.random.Generator) -> None:
-        """Move each cell that is smaller than `least` next to one of the largest, to split it."""
+    def revive(self, shares: Array, spare: Array, rng: np.random.Generator) -> None:
+        """Move the smallest cells of the mask `spare` next to the largest, to split those."""
         order = np.argsort(shares)
-        small = order[shares[order] < least][: len(shares) // 4]
+        small = order[spare[order]][: len(shares) // 4]
         large = order[::-1][: len(small)]
         self.centres[small] = self.centres[large] + rng.normal(0, 0.01, self.centres[large].shape)
         self.multipliers[small] = self.multipliers[large]

@@ -1,5 +1,6 @@
 """What `certified` and `lookalike` share: every row goes to one of a few cells."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -63,10 +64,8 @@ class CellMechanism(Mechanism):
             name = context.own.name
             raise InputError(f"Group {name!r} has {people} people; a cell needs {MIN_PEOPLE}.")
         self.key_ = key_of(context)
-        if context.own.persons is not None:
-            rows = join(context.others).one_each(rng)
-            X, labels = X[rows], labels[rows]
-        *secrets, utility = fit_posteriors(X, [*labels.secrets, labels.utility], rng)
+        rows = None if context.own.persons is None else join(context.others).one_each(rng)
+        *secrets, utility = fit_posteriors(X, [*labels.secrets, labels.utility], rng, rows)
         self.private_, self.private_ends_ = pack(secrets)
         self.utilities_, self.utility_ends_ = pack([utility])
 
@@ -152,8 +151,8 @@ class CellMechanism(Mechanism):
 
     def _fewest_cells(self, own: Rows) -> int:
         """Two for each combination of utility classes, as far as the people can fill them."""
-        classes = np.prod([shares.shape[1] for shares in self._utilities(own.features[:1])])
-        return max(1, min(2 * int(classes), own.people // (MIN_PEOPLE + 5)))
+        classes = math.prod(p.shape[1] for p in self._utilities(own.features[:1]))
+        return max(1, min(2 * classes, own.people // (MIN_PEOPLE + 5)))
 
 
 def pack(networks: Sequence[Array]) -> tuple[Array, Array]:

@@ -77,8 +77,8 @@ class Certified(CellMechanism, name="certified"):
             )
             ranks = np.argsort(np.argsort(-counts, kind="stable"))
             labels.append(published := np.minimum(ranks, MAX_PUBLISHED - 1)[codes])
-        rows = slice(None) if own.persons is None else own.one_each(rng)
-        networks = fit_posteriors(own.features[rows], [y[rows] for y in labels], rng)
+        rows = None if own.persons is None else own.one_each(rng)
+        networks = fit_posteriors(own.features, labels, rng, rows)
         self.published_ = networks.pop() if conditioned else np.zeros(0, np.float32)
         self.utilities_, self.utility_ends_ = pack([self.utilities_, *networks])
         return published

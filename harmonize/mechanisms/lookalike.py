@@ -44,7 +44,7 @@ class Lookalike(CellMechanism, name="lookalike"):
         self._learn(X, Labels(private, utility), context, rng)
         count = self.cells or self._count(context)
         placement, cells, embedding = self._place(own, np.zeros(len(own), int), count, rng)
-        self.limits_ = np.vstack([self.rates_, *self._goal().limits]).T.astype(float, order="C")
+        self.limits_ = self._goal().limits.astype(float)
         self.sizes_ = np.bincount(self.assign(own.features, own.persons))
         self.own_ = self._digest(own.features, own.persons)
 

@@ -11,14 +11,16 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.cluster import kmeans_plusplus
 
+from harmonize.audit.certificate import odds_limits
 from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.embedding import Embedding
 from harmonize.rows import Array
 
 MIN_PEOPLE = 20  # in any cell
 SHAPING_ROWS = 12_000
-SHAPING_TURNS, SOLVING_TURNS, COUNTING_TURNS = 13, 10, 12
+SHAPING_TURNS, SOLVING_TURNS, COUNTING_TURNS = 13, 12, 8
 SLACK = 0.001  # by which the expected leak may exceed the budget
+CAP_SLACK = 0.02  # by which a share may exceed its limit: 0.01 for a class of one half
 STIFFNESS = (0.05, 5000.0)
 
 
@@ -85,20 +87,19 @@ class Cap(Goal):
     floor = 0.0
 
     @property
-    def limits(self) -> tuple[Array, Array]:
-        """The least and the greatest share of a cell that each class may have."""
-        p, odds = self.rates, self.odds
-        return p / (p + (1 - p) * odds), p / (p + (1 - p) / odds)
+    def limits(self) -> Array:
+        """For each class: its share of the group, and the least and the most of any cell."""
+        return odds_limits(self.rates[0], self.odds)
 
     def tilts(self, joint: Array) -> Array:
-        lower, upper = (self.expected(joint, limit) for limit in self.limits)
+        lower, upper = (self.expected(joint, limit) for limit in self.limits.T[1:])
         return np.hstack([joint - upper, lower - joint]).reshape(len(joint), -1)
 
     def excess(self, joint: Array) -> float:
         """The furthest that a share lies outside its limits, in standard deviations of a person."""
         spread = np.tile(np.sqrt(self.rates * (1 - self.rates)) + 0.01, 2)
         mass = joint.sum(2) / len(self.classes) + 1e-12
-        return float((self.tilts(joint) / mass / spread).max()) - 0.02
+        return float((self.tilts(joint) / mass / spread).max()) - CAP_SLACK
 
     def softness(self, joint: Array, people: float) -> Array:
         return np.tile(super().softness(joint, people), 2)
@@ -132,31 +133,37 @@ class Placement:
         )
         start = embedding.decide(people.points[first])
         cells = Cells(start, np.zeros((count, people.tilts.shape[1])), temperature, self.goal.floor)
-        least = max(1.6 * MIN_PEOPLE / self.people.people, 0.25 / count)
+        least = np.clip(1.6 * MIN_PEOPLE / self.people.people, 0.25 / count, 0.6 / count)
         for turn in range(SHAPING_TURNS):
             if sample.balance(cells, 25, 8 * SLACK):  # else the leak says nothing of the stiffness
                 self.goal.adapt(sample.expected(cells), power=0.4)
             shares = cells.recentre(people)
+            spare = shares < least
+            for utility in embedding.utilities:  # each class keeps the cell that holds most of it
+                spare[(shares[:, None] * cells.centres[:, utility.columns]).argmax(0)] = False
             cells.centres = embedding.decide(cells.centres)
             if turn < SHAPING_TURNS - 3:
-                cells.revive(shares, min(least, 0.6 / count), rng)
+                cells.revive(shares, spare, rng)
         return cells
 
     def solve(self, cells: Cells) -> None:
         """With the centres fixed, meet the goal on every row, and merge small cells."""
-        turn = 0
-        while True:
-            turn += 1
-            solved = self.balance(cells, 80, SLACK * (0.7**turn if cells.floor == 0 else 1))
-            if (sizes := self.sizes(cells)).min() < MIN_PEOPLE and len(sizes) > 1:
-                small = np.argsort(sizes)[: min((sizes < MIN_PEOPLE).sum(), 1 + len(sizes) // 5)]
-                cells.keep(np.delete(np.arange(len(sizes)), small))
-            elif turn >= SOLVING_TURNS:
-                return
-            elif not solved and self.goal.excess(self.expected(cells)) > 0:
+        for turn in range(SOLVING_TURNS):
+            solved = self.balance(cells, 80, SLACK * 0.7**turn)
+            if self.merge(cells):
                 continue
-            elif not self.goal.adapt(self.expected(cells), power=0.6, may_relax=turn < 4):
+            joint = self.expected(cells)
+            if not solved and self.goal.excess(joint) > 0:
+                continue
+            if not self.goal.adapt(joint, power=0.6, may_relax=turn < 3):
                 return
+
+    def merge(self, cells: Cells) -> bool:
+        """Drop the smallest cell until all have enough people. Say whether any was dropped."""
+        before = len(cells.centres)
+        while len(sizes := self.sizes(cells)) > 1 and sizes.min() < MIN_PEOPLE:
+            cells.keep(np.arange(len(sizes)) != sizes.argmin())
+        return len(sizes) < before
 
     def correct(self, cells: Cells, truth: Array) -> None:
         """Steer by the true labels: balance again, allowing for each cell's counted error."""

@@ -29,8 +29,14 @@ def principal_axes(X: Array, count: int, rng: np.random.Generator) -> Array:
     return axes.T.astype(np.float32)
 
 
-def fit_posteriors(X: Array, labels: Sequence[Array], rng: np.random.Generator) -> list[Array]:
-    """A network for each label, in the form that `probabilities` runs."""
+def fit_posteriors(
+    X: Array, labels: Sequence[Array], rng: np.random.Generator, rows: Array | None = None
+) -> list[Array]:
+    """A network for each label, in the form that `probabilities` runs, from all or some `rows`."""
+    last = np.array([y.argmax() for y in labels], np.int64)  # with these, no class goes missing
+    if rows is not None:
+        rows = np.union1d(rows, last)
+        return fit_posteriors(X[rows], [y[rows] for y in labels], rng)
     seed, order = int(rng.integers(2**31)), rng.permutation(len(X))
     axes = principal_axes(X, COMPONENTS if X.shape[1] > WIDE else WIDE, rng)
     if X.shape[1] > WIDE:
@@ -38,15 +44,15 @@ def fit_posteriors(X: Array, labels: Sequence[Array], rng: np.random.Generator) 
     whole = X @ axes
     fitted = fit_classifiers([whole] * len(labels), labels, seed)
     networks = [_reading(network, axes) for network in fitted]
-    held, kept = np.split(order, [int(HELD * len(X))])
+    held = np.setdiff1d(order[: int(HELD * len(X))], last)
+    kept = np.setdiff1d(order, held)
     for i, y in enumerate(labels):
         telling = np.flatnonzero(_telling(X[order[:SAMPLE]], y[order[:SAMPLE]]))
         if not 0 < len(telling) <= min(X.shape[1] - FEW_IDLE, X.shape[1] // 4, WIDE):
             continue
         narrow = X[:, telling]
         [few] = fit_classifiers([narrow], [y], seed)
-        rows = np.append(kept, y.argmax())  # so that the rival knows of every class
-        [rival] = fit_classifiers([whole[rows]], [y[rows]], seed)
+        [rival] = fit_classifiers([whole[kept]], [y[kept]], seed)
         if _loss(few, narrow[held], y[held]) < _loss(rival, whole[held], y[held]):
             networks[i] = _reading(few, np.arange(X.shape[1])[:, None] == telling)
     return networks
