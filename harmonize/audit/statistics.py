@@ -1,0 +1,221 @@
+"""For the statistician: which analyses of the raw rows give the same answers on the release."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.extmath import randomized_svd
+
+from harmonize.audit.analysts import Problem, predict
+from harmonize.audit.columns import Column, Compared
+from harmonize.audit.faults import faults
+from harmonize.audit.fidelity import Fidelity, correlations, fidelity
+from harmonize.audit.metrics import auroc
+from harmonize.data.dataset import Classes
+from harmonize.data.scaler import Scaler
+from harmonize.rows import Array, Rows
+
+ROWS, CELLS = 50_000, 1_000_000  # a larger table is compared on a random sample of its rows
+COLUMNS, VECTOR_COLUMNS, WIDE = 200, 16, 64  # and on evenly spaced columns; of vectors, on few
+PAIRS, TERMS = 10, 10  # correlations and coefficients that are shown
+MODEL_LABELS, MODEL_ROWS, MODEL_WIDTH = 3, 5000, 40
+TREES = 80  # columns times trees in a round, beyond which a logistic model stands in for XGBoost
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class Correlation:
+    first: str
+    second: str
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A coefficient and its 95% interval. NaN if the table cannot tell it from the others."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    term: str
+    before: Estimate
+    after: Estimate
+
+
+@dataclass(frozen=True)
+class Regression:
+    outcome: str
+    coefficients: list[Coefficient]
+
+
+@dataclass(frozen=True)
+class Skill:
+    accuracy: float
+    auroc: float
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A model for one published label, trained on one table and scored on other people's rows."""
+
+    label: str
+    model: str
+    majority: float
+    raw_to_raw: Skill
+    release_to_raw: Skill
+    raw_to_release: Skill
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The shares of rows that equal a raw row which only one person has."""
+
+    published: float
+    strangers: float  # what chance alone does; NaN without strangers
+
+
+@dataclass(frozen=True)
+class Statistics:
+    rows: int
+    compared_rows: int
+    left_out: int  # columns that are hidden, too thinly filled, or too many
+    fidelity: Fidelity
+    columns: list[Compared]
+    correlations: list[Correlation]
+    regression: Regression | None
+    carried: list[Carried]
+    copies: Copies
+    problems: list[str]
+
+
+def compare(
+    raw: Rows,
+    published: Rows,
+    strangers: Rows | None,
+    labels: Sequence[Classes],
+    seed: int,
+    hidden: Collection[str] = (),
+) -> Statistics:
+    """`raw` and `published` are one group's rows in one order; `strangers` are others' raw rows.
+
+    `labels` names the columns of `raw.published`. Nothing is said of the `hidden` columns.
+    """
+    rng = np.random.default_rng(seed)
+    names = [name for name in raw.table if name not in hidden]
+    most = VECTOR_COLUMNS if isinstance(raw.codec, Scaler) and len(names) > WIDE else COLUMNS
+    names = names[:: len(names) // (most + 1) + 1]
+    rows = rng.permutation(len(raw))[: min(ROWS, CELLS // max(len(names), 1))]
+    persons = rows if raw.persons is None else pd.factorize(raw.persons[rows])[0]
+    sides = [(name, raw.table[name], published.table[name]) for name in names] + [
+        (label.column, *(pd.Series(label.text(r.published[:, i])) for r in (raw, published)))
+        for i, label in enumerate(labels)
+    ]
+    columns = [Column.of(str(name), a.iloc[rows], b.iloc[rows], persons) for name, a, b in sides]
+    columns = [column for column in columns if column.shown]
+
+    terms = [column.term[0] for column in columns]
+    x, y = (
+        np.array([column.term[side] for column in columns], float).reshape(-1, len(rows)).T
+        for side in (1, 2)
+    )
+    before, after = correlations(x), correlations(y)
+    return Statistics(
+        rows=len(raw),
+        compared_rows=len(rows),
+        left_out=raw.table.shape[1] + len(labels) - len(columns),
+        fidelity=fidelity(raw, published, strangers, seed),
+        columns=[column.compared for column in columns],
+        correlations=_notable(terms, before, after),
+        regression=_regression(terms, x, y, before, persons),
+        carried=_carried(raw, published, labels, rng),
+        copies=_copies(raw, published, strangers),
+        problems=faults(columns, before, after, len(np.unique(persons))),
+    )
+
+
+def _notable(terms: Sequence[str], before: Array, after: Array) -> list[Correlation]:
+    """The strongest correlations, then those that changed most."""
+    i, j = np.triu_indices(len(terms), 1)
+    a, b = before[i, j], after[i, j]
+    chosen = pd.unique(np.r_[np.argsort(-np.abs(a))[: PAIRS // 2], np.argsort(-np.abs(a - b))])
+    return [Correlation(terms[i[k]], terms[j[k]], float(a[k]), float(b[k])) for k in chosen[:PAIRS]]
+
+
+def _regression(
+    terms: Sequence[str], x: Array, y: Array, related: Array, persons: Array
+) -> Regression | None:
+    """The last column that varies, a utility label if there is one, on those most related to it."""
+    varied = np.flatnonzero(related.diagonal() > 0)
+    if len(varied) < 2:
+        return None
+    outcome, others, chosen = varied[-1], varied[:-1], []
+    for term in others[np.argsort(-np.abs(related[outcome, others]))]:
+        together = np.ix_([*chosen, term], [*chosen, term])
+        if len(chosen) < TERMS and np.linalg.eigvalsh(related[together])[0] > 1e-3:
+            chosen.append(term)
+    before, after = (least_squares(z[:, chosen], z[:, outcome], persons) for z in (x, y))
+    return Regression(
+        terms[outcome], list(map(Coefficient, [terms[term] for term in chosen], before, after))
+    )
+
+
+def least_squares(x: Array, y: Array, persons: Array) -> list[Estimate]:
+    """Slopes with sandwich intervals, which allow for unequal variances and a person's rows."""
+    x, y = x - x.mean(0), y - y.mean()
+    inverse = np.linalg.pinv(x.T @ x, 1e-10, hermitian=True)
+    slopes = inverse @ x.T @ y
+    scores = pd.DataFrame(x * (y - x @ slopes)[:, None]).groupby(persons).sum().to_numpy()
+    margins = Z * np.linalg.norm(scores @ inverse, axis=0)
+    told_apart = np.isclose((inverse @ x.T @ x).diagonal(), 1, atol=1e-3) & (np.ptp(x, axis=0) > 0)
+    slopes[~told_apart] = np.nan
+    return list(map(Estimate, *np.array([slopes, slopes - margins, slopes + margins]).tolist()))
+
+
+def _carried(
+    raw: Rows, published: Rows, labels: Sequence[Classes], rng: np.random.Generator
+) -> list[Carried]:
+    held, order = raw.held_out(0.5, rng), rng.permutation(len(raw))
+    learned, scored = order[~held[order]][:MODEL_ROWS], order[held[order]][:MODEL_ROWS]
+    x = [side.features[rows] for side in (raw, published) for rows in (learned, scored)]
+    chosen = list(enumerate(labels))[-MODEL_LABELS:]
+    trees = sum(1 if len(label.names) == 2 else len(label.names) for _, label in chosen)
+    model = "xgboost" if trees * raw.table.shape[1] <= TREES else "logistic"
+    if chosen and model == "logistic" and x[0].shape[1] > MODEL_WIDTH:
+        axes = randomized_svd(x[0] - x[0].mean(0), MODEL_WIDTH, n_iter=1, random_state=0)[2]
+        x, model = [part @ axes.T for part in x], f"logistic on {len(axes)} principal components"
+    fitter, carried = model.split()[0], []
+    for i, label in chosen:
+        y = [side.published[rows, i] for side in (raw, published) for rows in (learned, scored)]
+        ways = (0, 1), (2, 1), (0, 3)  # what is learned from, and what is scored
+        answers = predict([Problem(x[a], y[a], x[b]) for a, b in ways], 0, (fitter,))
+        skills = [
+            Skill(float(np.mean(answer[fitter].argmax(1) == y[b])), auroc(y[b], answer[fitter]))
+            for (_, b), answer in zip(ways, answers, strict=True)
+        ]
+        carried.append(
+            Carried(label.column, model, float(np.bincount(y[1]).max() / len(y[1])), *skills)
+        )
+    return carried
+
+
+def _copies(raw: Rows, published: Rows, strangers: Rows | None) -> Copies:
+    """Counted on every row. Rows are compared as encoded, by one random sum of their numbers."""
+    weights = np.random.default_rng(0).integers(2**63, size=raw.features.shape[1], dtype=np.uint64)
+
+    def keys(rows: Rows) -> Array:
+        return np.einsum("ij,j->i", rows.features.view(np.uint32), weights)
+
+    persons = np.arange(len(raw)) if raw.persons is None else raw.persons
+    holders = pd.Series(persons).groupby(keys(raw)).nunique()
+    single = holders.index[holders == 1]
+    published_share, strangers_share = (
+        float(pd.Index(keys(rows)).isin(single).mean()) if rows else np.nan
+        for rows in (published, strangers)
+    )
+    return Copies(published_share, strangers_share)
