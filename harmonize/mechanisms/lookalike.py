@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from harmonize.audit.certificate import odds_limits
 from harmonize.mechanisms.balance import transport
 from harmonize.mechanisms.base import Context, row_uniforms
 from harmonize.mechanisms.cells import CellMechanism
@@ -17,6 +18,7 @@ from harmonize.mechanisms.synthesis import synthesize
 from harmonize.rows import Array, Labels, Rows
 
 CERTIFYING = 3 / 7  # people who certify a release, for each whom it learns from
+AIM = 0.96  # of the log of `odds`: the rest is left for the errors of the posteriors
 MOST_CELLS = 64  # unless `cells` or the utility's classes ask for more
 
 
@@ -36,7 +38,7 @@ class Lookalike(CellMechanism, name="lookalike"):
 
     odds: float = 1.5
     cells: int | None = None
-    utility_weight: float = 20.0
+    utility_weight: float = 50.0
     temperature: float = 0.02
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
@@ -44,7 +46,7 @@ class Lookalike(CellMechanism, name="lookalike"):
         self._learn(X, Labels(private, utility), context, rng)
         count = self.cells or self._count(context)
         placement, cells, embedding = self._place(own, np.zeros(len(own), int), count, rng)
-        self.limits_ = self._goal().limits.astype(float)
+        self.limits_ = odds_limits(self.rates_[0].astype(float), self.odds)
         self.sizes_ = np.bincount(self.assign(own.features, own.persons))
         self.own_ = self._digest(own.features, own.persons)
 
@@ -102,10 +104,10 @@ class Lookalike(CellMechanism, name="lookalike"):
     def _count(self, context: Context) -> int:
         """More cells follow a person more closely, but loosen the certificate."""
         people = min(context.own.people, CERTIFYING * sum(rows.people for rows in context.others))
-        return max(min(round(people**0.5 / 2), MOST_CELLS), self._fewest_cells(context.own))
+        return max(min(round(0.4 * people**0.5), MOST_CELLS), self._fewest_cells(context.own))
 
     def _goal(self) -> Cap:
-        return Cap(self.rates_, self._classes(), STIFFNESS[1], self.odds)
+        return Cap(self.rates_, self._classes(), STIFFNESS[1], self.odds**AIM)
 
     def _weights(self) -> list[float]:
         return [self.utility_weight]

@@ -86,13 +86,9 @@ class Cap(Goal):
     odds: float
     floor = 0.0
 
-    @property
-    def limits(self) -> Array:
-        """For each class: its share of the group, and the least and the most of any cell."""
-        return odds_limits(self.rates[0], self.odds)
-
     def tilts(self, joint: Array) -> Array:
-        lower, upper = (self.expected(joint, limit) for limit in self.limits.T[1:])
+        _, *limits = odds_limits(self.rates[0], self.odds).T
+        lower, upper = (self.expected(joint, limit) for limit in limits)
         return np.hstack([joint - upper, lower - joint]).reshape(len(joint), -1)
 
     def excess(self, joint: Array) -> float:
@@ -133,7 +129,7 @@ class Placement:
         )
         start = embedding.decide(people.points[first])
         cells = Cells(start, np.zeros((count, people.tilts.shape[1])), temperature, self.goal.floor)
-        least = np.clip(1.6 * MIN_PEOPLE / self.people.people, 0.25 / count, 0.6 / count)
+        least = np.clip(1.6 * MIN_PEOPLE / self.people.people, 0.3 / count, 0.6 / count)
         for turn in range(SHAPING_TURNS):
             if sample.balance(cells, 25, 8 * SLACK):  # else the leak says nothing of the stiffness
                 self.goal.adapt(sample.expected(cells), power=0.4)
