@@ -1,15 +1,16 @@
-"""Feed-forward classifiers, fitted as a stack: the neural analyst, and posteriors for cells."""
+"""Feed-forward classifiers: the neural analyst, and posteriors for cells."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 import numpy as np
 import torch
 from scipy.special import softmax
+from torch import Tensor
 
-from harmonize.nn.networks import Stack, batches, cross_entropy, run
+from harmonize.nn.networks import Adam, Stack, run
 from harmonize.rows import Array
+from harmonize.threads import each
 
 HIDDEN = (64, 64)
 BATCH = 512
@@ -17,6 +18,7 @@ RATE = 0.015
 STEPS = (200, 2000)  # the fewest and the most, whatever the number of rows
 EPOCHS = 12
 CHECKS = 12
+HELD = 5000
 
 
 def fit_classifiers(
@@ -25,51 +27,46 @@ def fit_classifiers(
     seed: int,
     weights: Sequence[Array | None] = (),
 ) -> list[Array]:
-    """Fit and export one network for each table. Tables of one shape are trained as a stack."""
-    filled = [np.ones(len(y)) if w is None else w for y, w in zip_longest(labels, weights)]
-    shapes = defaultdict(list)
-    for i, (x, y) in enumerate(zip(features, labels, strict=True)):
-        shapes[x.shape, int(y.max()) + 1].append(i)
-    networks: dict[int, Array] = {}
-    for (_, classes), members in shapes.items():
-        picked = [[arrays[i] for i in members] for arrays in (features, labels, filled)]
-        networks.update(zip(members, _fit_stack(picked, classes, seed), strict=True))
-    return [networks[i] for i in range(len(features))]
+    """An exported network for each table. Labels are class codes, or a row of shares for each row."""
+    tables = zip_longest(features, labels, weights)
+    return each(lambda table: _fit(*table, seed=seed), tables)
 
 
-def _fit_stack(tables: Sequence[Sequence[Array]], classes: int, seed: int) -> list[Array]:
-    """Each copy keeps the weights with the lowest log-loss on a tenth of its rows.
+def _fit(x: Array, y: Array, weights: Array | None, *, seed: int) -> Array:
+    """Keep the weights with the lowest log-loss on a tenth of the rows, so as to stay calibrated."""
+    rows, columns = x.shape
+    shares = y if y.ndim == 2 else y[:, None] == np.arange(int(y.max()) + 1)
+    mass = (shares if weights is None else shares * weights[:, None] / weights.mean()).astype("f4")
+    x = np.ascontiguousarray(x, np.float32)
+    held, kept = np.split(np.random.default_rng(seed).permutation(rows), [min(rows // 10, HELD)])
+    rng = np.random.default_rng([seed, 1])
 
-    That keeps its probabilities calibrated. `tables` holds the features, labels and row weights.
-    """
-    rows, columns = tables[0][0].shape
-    held, kept = np.split(np.random.default_rng(seed).permutation(rows), [min(rows // 10, 5000)])
-    rngs = [np.random.default_rng([seed, 1]) for _ in tables[0]]
+    def batch(index: Array) -> tuple[Tensor, Tensor]:
+        picked = x.take(index, 0).T, mass.take(index, 0).T.copy()
+        return torch.from_numpy(picked[0][None]), torch.from_numpy(picked[1][None])
 
-    def part(index: Array) -> list[list[Array]]:
-        typed = zip(tables, ("f4", "i8", "f4"), strict=True)
-        return [[array[index].astype(kind) for array in arrays] for arrays, kind in typed]
-
-    def loss(x: torch.Tensor, y: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
-        return (cross_entropy(stack(x), y) * w).mean(1)
-
-    stack = Stack.fresh((columns, *HIDDEN, classes), rngs)
-    optimizer = torch.optim.AdamW([stack.weights.requires_grad_()], weight_decay=0.03, fused=True)
+    net = Stack.fresh((columns, *HIDDEN, mass.shape[1]), [rng])
+    adam = Adam(net.weights, decay=0.03)
     steps = int(np.clip(EPOCHS * rows // BATCH, *STEPS))
     checks = {*np.linspace(0, steps, CHECKS + 1, dtype=int)[1:], 8, 16, 32, 64}
-    validation = next(batches(part(held if len(held) > 4 else kept), rows, rngs))
-    best, lowest = stack.weights.detach().clone(), torch.full((len(rngs),), torch.inf)
-    for step, batch in zip(range(1, steps + 1), batches(part(kept), BATCH, rngs), strict=False):
-        optimizer.param_groups[0]["lr"] = RATE * min(step / 20, 1 - (step - 1) / steps)
-        optimizer.zero_grad()
-        loss(*batch).sum().backward()
-        optimizer.step()
+    held_x, held_mass = batch(rng.permutation(held if len(held) > 4 else kept))
+    best, lowest = net.export(0), np.inf
+    for step, index in zip(range(1, steps + 1), _shuffled(kept, rng), strict=False):
+        some, target = batch(index)
+        logits, inputs = net.forward(some)
+        slope = logits.softmax(1).mul_(target.sum(1, keepdim=True)).sub_(target).div_(len(index))
+        adam.step(net.backward(slope, inputs)[1], RATE * min(step / 20, 1 - (step - 1) / steps))
         if step in checks:
-            with torch.no_grad():
-                now = loss(*validation)
-                best[now < lowest] = stack.weights[now < lowest]
-                lowest = torch.fmin(now, lowest)
-    return [Stack(stack.sizes, best).export(copy) for copy in range(len(rngs))]
+            loss = -float((net.forward(held_x)[0].log_softmax(1) * held_mass).sum())
+            if loss < lowest:
+                best, lowest = net.export(0), loss
+    return best
+
+
+def _shuffled(rows: Array, rng: np.random.Generator) -> Iterator[Array]:
+    size = min(BATCH, len(rows))
+    while True:
+        yield from rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size)
 
 
 def probabilities(network: Array, features: Array) -> Array:

@@ -25,31 +25,6 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
     return torch.from_numpy(a.numpy() @ b.numpy()) if a.is_cpu else a @ b
 
 
-class _Perceptron(torch.autograd.Function):
-    """A whole ReLU network as a single node of the autograd graph."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weights: Tensor, layers: Layers) -> Tensor:
-        ctx.layers, ctx.inputs, x = layers, [], x.detach()
-        for depth, (w, b) in enumerate(ctx.layers):
-            ctx.inputs.append(x.relu_() if depth else x)
-            x = _matmul(w, x).add_(b)
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        to_input, to_weights, _ = ctx.needs_input_grad
-        grad, parts = grads[0].contiguous(), []
-        for depth, x in reversed(list(enumerate(ctx.inputs))):
-            if to_weights:
-                parts += [grad.sum(2), _matmul(grad, x.mT).flatten(1)]
-            if depth or to_input:
-                grad = _matmul(ctx.layers[depth][0].mT, grad)
-            if depth:
-                torch.ops.aten.threshold_backward.grad_input(grad, x, 0, grad_input=grad)
-        return grad if to_input else None, torch.cat(parts[::-1], 1) if to_weights else None, None
-
-
 @dataclass(frozen=True, eq=False)
 class Stack:
     """Copies of one ReLU network. Row i of `weights` holds all the weights of copy i."""
@@ -73,12 +48,67 @@ class Stack:
         return [(w.view(len(w), o, -1), b.unsqueeze(2)) for w, b, o in pairs]
 
     def __call__(self, x: Tensor) -> Tensor:
-        return _Perceptron.apply(x, self.weights, self.layers)
+        return _Perceptron.apply(x, self.weights, self)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The output, and each layer's input, which `backward` needs."""
+        inputs = []
+        for depth, (w, b) in enumerate(self.layers):
+            inputs.append(x.relu_() if depth else x)
+            x = _matmul(w, x).add_(b)
+        return x, inputs
+
+    def backward(
+        self, grad: Tensor, inputs: list[Tensor], to_input: bool = False, to_weights: bool = True
+    ) -> tuple[Any, Any]:
+        """From the output's gradient, those of the input and of the weights, where asked for."""
+        parts = []
+        for depth, x in reversed(list(enumerate(inputs))):
+            if to_weights:
+                parts += [grad.sum(2), _matmul(grad, x.mT).flatten(1)]
+            if depth or to_input:
+                grad = _matmul(self.layers[depth][0].mT, grad)
+            if depth:
+                torch.ops.aten.threshold_backward.grad_input(grad, x, 0, grad_input=grad)
+        return grad if to_input else None, torch.cat(parts[::-1], 1) if to_weights else None
 
     def export(self, copy: int) -> Array:
         """One copy as a plain vector for `run`: the depth, the sizes, then the weights."""
         weights = self.weights[copy].detach().cpu().numpy()
         return np.concatenate([[len(self.sizes)], self.sizes, weights], dtype=np.float32)
+
+
+class _Perceptron(torch.autograd.Function):
+    """A whole ReLU network as a single node of the autograd graph."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor, stack: Stack) -> Tensor:
+        output, ctx.inputs = stack.forward(x.detach())
+        ctx.stack = stack
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        wanted = ctx.needs_input_grad[:2]
+        return *ctx.stack.backward(grads[0].contiguous(), ctx.inputs, *wanted), None
+
+
+class Adam:
+    """`torch.optim.AdamW` for one tensor, without the bookkeeping that outweighs so small a step."""
+
+    def __init__(self, weights: Tensor, momentum: float = 0.9, decay: float = 0.0) -> None:
+        self.weights, self.momentum, self.decay, self.steps = weights.detach(), momentum, decay, 0
+        self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+
+    def step(self, grad: Any, rate: float) -> None:
+        self.steps += 1
+        self.mean.lerp_(grad, 1 - self.momentum)
+        self.square.lerp_(grad * grad, 0.001)
+        root = (1 - 0.999**self.steps) ** 0.5
+        if self.decay:
+            self.weights.mul_(1 - rate * self.decay)
+        size = rate * root / (1 - self.momentum**self.steps)
+        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8 * root), value=-size)
 
 
 def run(network: Array, rows: Array) -> Array:
@@ -87,7 +117,8 @@ def run(network: Array, rows: Array) -> Array:
     sizes = tuple(int(size) for size in network[1:start])
     stack = Stack(sizes, torch.from_numpy(network[None, start:].astype(rows.dtype)))
     chunks = np.array_split(rows, 1 + len(rows) // 2048)
-    return np.concatenate([stack(torch.tensor(chunk.T[None]))[0].numpy().T for chunk in chunks])
+    outputs = (stack.forward(torch.tensor(chunk.T[None]))[0] for chunk in chunks)
+    return np.concatenate([output[0].numpy().T for output in outputs])
 
 
 def batches(

@@ -1,0 +1,132 @@
+"""The six models. Each learns from training rows and the mass of each class on each row."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from harmonize.audit.training import SMALL, WIDE, Query, Training
+from harmonize.nn.classifiers import fit_classifiers, probabilities
+from harmonize.rows import Array
+
+Predictor = Callable[[Query], Array]  # class probabilities
+PENALTY = 0.01  # on the logistic model's squared coefficients: scikit-learn's C = 100
+
+
+def logistic(t: Training, mass: Array, seed: int) -> Predictor:
+    """Logistic regression, solved along whitened axes, where L-BFGS needs few steps."""
+    axes, variances = t.axes
+    shares = np.ascontiguousarray(mass.T) / mass.sum()
+    weights, penalty = shares.sum(0), PENALTY / float(mass.sum()) * (2 if len(shares) == 2 else 1)
+    stretch = (variances + 4 * penalty + 1e-6) ** -0.5
+    rest = stretch.max() if len(axes) > WIDE else 0  # for the axes that were not computed
+
+    def whiten(w: Array) -> Array:
+        return rest * w + (w @ axes * (stretch - rest)) @ axes.T
+
+    def unpack(flat: Array) -> tuple[Array, Array]:
+        both = flat.reshape(len(shares), -1)
+        return whiten(both[:, 1:]).astype(np.float32), both[:, :1].astype(np.float32)
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        w, b = unpack(flat)
+        logs = log_softmax(w @ t.x.T + b, axis=0)
+        slope = np.exp(logs) * weights - shares
+        gradient = np.column_stack([slope.sum(1), whiten(slope @ t.x + penalty * w)])
+        value = penalty / 2 * np.square(w).sum() - (logs * shares).sum(dtype=float)
+        return value, gradient.ravel()
+
+    start = np.zeros(len(shares) * (len(axes) + 1))
+    limits = {"maxfun": int(np.clip(1e10 / t.x.size, 40, 200)), "ftol": 1e-7, "gtol": 1e-5}
+    w, b = unpack(minimize(loss, start, jac=True, method="L-BFGS-B", options=limits).x)
+    return lambda q: softmax((w @ q.x.T + b).astype(float), axis=0).T
+
+
+def forest(t: Training, mass: Array, seed: int) -> Predictor:
+    """A random forest on XGBoost's histogram splitter. Squared error on classes is Gini's index."""
+    rows, columns = t.x.shape
+    shape: dict[str, Any] = {"num_parallel_tree": 50, "max_depth": 12, "subsample": 0.63}
+    if rows > SMALL:  # gamma spares the splits that gain less than chance would, which are most
+        rarest = float(mass.sum(0).min() / mass.sum())
+        gamma = 1.6 * rarest * (1 - rarest)
+        shape = {"num_parallel_tree": 28, "max_depth": 14, "subsample": 0.55, "gamma": gamma}
+    return _trees(
+        t, mass, 1, 64, eta=1, reg_lambda=1e-5, min_child_weight=min(3, rows / 300), seed=seed,
+        colsample_bynode=1.2 * columns**-0.5 if columns > 2 else 1, **shape,
+    )  # fmt: skip
+
+
+def boosted(t: Training, mass: Array, seed: int) -> Predictor:
+    """XGBoost. With several classes, each is told from the rest."""
+    rounds, eta, bins = (50, 0.28, 64) if len(t.x) > SMALL else (70, 0.2, 256)
+    return _trees(t, mass, rounds, bins, eta=eta, objective="binary:logistic")
+
+
+def _trees(t: Training, mass: Array, rounds: int, bins: int, **params: Any) -> Predictor:
+    if bins not in t.matrices:
+        cuts = None
+        if len(t.x) > SMALL:
+            cuts = xgboost.QuantileDMatrix(_quantiles(t.x, bins), max_bin=bins, nthread=1)
+        t.matrices[bins] = xgboost.QuantileDMatrix(t.x, max_bin=bins, ref=cuts, nthread=1)
+    data, weights = t.matrices[bins], mass.sum(1)
+    shares = mass / weights[:, None]
+    data.set_info(label=shares[:, 1] if mass.shape[1] == 2 else shares, weight=weights)
+    booster = xgboost.train({"nthread": 1, "max_bin": bins, **params}, data, rounds)
+
+    def predictor(q: Query) -> Array:
+        p = booster.inplace_predict(q.x).clip(0, 1)
+        return np.column_stack([1 - p, p]) if p.ndim == 1 else _shares(p + 1e-9)
+
+    return predictor
+
+
+def _quantiles(x: Array, bins: int) -> Array:
+    """Each column's quantiles. A common value, such as zero, takes up no more than one of them."""
+    columns = []
+    for column in x.T:
+        values, counts = np.unique(column, return_counts=True)
+        ranks = np.minimum(counts, len(x) / bins).cumsum()
+        index = ranks.searchsorted(np.linspace(0, ranks[-1], bins, endpoint=False))
+        columns.append(np.resize(values, bins) if len(values) <= bins else values[index])
+    return np.column_stack(columns)
+
+
+def mlp(t: Training, mass: Array, seed: int) -> Predictor:
+    [network] = fit_classifiers([t.x], [_shares(mass)], seed, [mass.sum(1)])
+    return lambda q: probabilities(network, q.x)
+
+
+def neighbours(t: Training, mass: Array, seed: int) -> Predictor:
+    """The nearest distinct rows vote, by inverse distance."""
+    tally = t.tally(mass)
+
+    def predictor(q: Query) -> Array:
+        distance, index = q.nearest
+        return _shares(np.einsum("nk,nkc->nc", 1 / (distance + 1e-6), tally.take(index, 0)))
+
+    return predictor
+
+
+def lookup(t: Training, mass: Array, seed: int) -> Predictor:
+    """The classes of identical training rows, or the overall shares where there is none."""
+    tally, known = t.tally(mass), pd.Index(t.keys)
+    votes = np.vstack([tally, 0 * tally[:1]]) + 1e-3 * tally.sum(0) / tally.sum()
+    return lambda q: _shares(votes[known.get_indexer(pd.Index(q.keys))])
+
+
+def _shares(mass: Array) -> Array:
+    return mass / mass.sum(1, keepdims=True)
+
+
+LEARNERS: dict[str, Callable[[Training, Array, int], Predictor]] = {
+    "logistic": logistic,
+    "forest": forest,
+    "xgboost": boosted,
+    "mlp": mlp,
+    "neighbours": neighbours,
+    "lookup": lookup,
+}

@@ -1,0 +1,154 @@
+"""Training rows, prepared once for every model and label that uses them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.spatial import KDTree
+from sklearn.utils.extmath import randomized_svd
+
+from harmonize.rows import Array
+
+SMALL = 3000  # rows: up to here every row is kept, and trees are grown without economy
+COPIES = 4  # of a row that repeats: enough that a random half of the table still holds it
+WIDE = 256  # columns: beyond this, all but the linear model see `narrowing`'s
+COMPONENTS = 64
+NEIGHBOURS = 15
+
+
+class Training:
+    """Standardized rows `x`. Where rows repeat, as cells do, a few copies stand for them all."""
+
+    def __init__(self, features: Array) -> None:
+        self.mean = features.mean(0, dtype=np.float64)
+        variance = sum(np.square(part - self.mean).sum(0) for part in _chunks(features))
+        constant = features.min(0) == features.max(0)
+        self.scale = np.where(constant, 1, np.sqrt(variance / len(features)))
+        self.x = self._standardize(features)
+        self.kind, self.first, self.keys = _distinct(self.x)
+        self.rows = np.arange(len(self.x))  # for each given row, the row of `x` that stands for it
+        self.thinned = len(self.x) > max(SMALL, 2 * COPIES * len(self.first))
+        if self.thinned:
+            self._thin()
+        self.matrices: dict[int, object] = {}  # XGBoost's binned copies of `x`, by number of bins
+
+    def _thin(self) -> None:
+        counts = np.bincount(self.kind)
+        copies = np.minimum(counts, np.ceil(COPIES * np.maximum(1, counts / counts.mean())))
+        copies = copies.astype(int)
+        starts, turn = copies.cumsum() - copies, pd.Series(self.kind).groupby(self.kind).cumcount()
+        self.rows = starts[self.kind] + turn.to_numpy() % copies[self.kind]
+        self.kind = np.repeat(np.arange(len(counts)), copies)
+        self.x, self.first, self.merged = self.x[self.first][self.kind], starts, copies < counts
+
+    def _standardize(self, rows: Array) -> Array:
+        x = np.empty(rows.shape, np.float32)
+        for part, out in zip(_chunks(rows), _chunks(x), strict=True):
+            np.clip((part - self.mean) / self.scale, -1e6, 1e6, out=out)
+        x += np.float32(0)  # -0.0 and 0.0 are one value
+        return x
+
+    def mass(self, y: Array, weighted: bool) -> Array:
+        """How much of each class each row of `x` stands for, shaped (rows, classes)."""
+        sizes = np.bincount(y)
+        mass = np.bincount(self.rows * len(sizes) + y, minlength=len(self.x) * len(sizes))
+        mass = mass.reshape(len(self.x), -1) * (sizes.mean() / sizes if weighted else 1.0)
+        if self.thinned:  # equal copies, so that a sample of them has the exact shares
+            even = self.tally(mass) / np.bincount(self.kind)[:, None]
+            mass = np.where(self.merged[self.kind, None], even[self.kind], mass)
+        return mass.astype(np.float32)
+
+    def tally(self, mass: Array) -> Array:
+        """The mass of each distinct row."""
+        return np.column_stack([np.bincount(self.kind, column) for column in mass.T])
+
+    def query(self, rows: Array) -> "Query":
+        x = self._standardize(rows)
+        inverse, first, keys = _distinct(x)
+        return Query(self, x if len(first) == len(x) else x[first], inverse, keys)
+
+    @cached_property
+    def axes(self) -> tuple[Array, Array]:
+        """Principal axes as columns, and their variances: all, or a wide table's leading ones."""
+        if self.x.shape[1] <= WIDE:
+            variances, axes = np.linalg.eigh((self.x.T @ self.x).astype(float) / len(self.x))
+            return axes.astype(np.float32), variances.clip(0)
+        some = self.x[:: 1 + len(self.x) // 8000]
+        _, values, axes = randomized_svd(some, COMPONENTS, n_iter=2, random_state=0)
+        return axes.T, values**2 / len(some)
+
+    def narrowing(self, mass: Array) -> Callable[[Array], Array]:
+        """A map to fewer columns: the leading principal components, the directions of the classes'
+        means beyond them, and the columns whose mean or variance differs most between classes.
+        """
+        axes, sizes = self.axes[0], mass.sum(0)[:, None]
+        means = mass.T @ self.x / sizes
+        parts = zip(_chunks(mass), _chunks(self.x), strict=True)
+        spreads = np.log(sum(m.T @ np.square(x) for m, x in parts) / sizes + 0.1)
+        telling = (sizes * (np.square(means) + np.square(spreads - np.log(1.1)) / 2)).sum(0)
+        columns = np.argsort(-telling)[:COMPONENTS]
+        beyond = np.linalg.svd(means - means @ axes @ axes.T, full_matrices=False)[2]
+        directions = np.hstack([axes, beyond[: min(len(means) - 1, COMPONENTS)].T])
+        return lambda x: np.hstack([x @ directions, x[:, columns]])
+
+    @cached_property
+    def tree(self) -> KDTree:
+        """Rotating to the principal axes keeps distances, and helps the tree."""
+        return KDTree(self.x[self.first] @ self.axes[0], leafsize=32, balanced_tree=False)
+
+
+@dataclass(eq=False)
+class Query:
+    """The distinct rows to predict, standardized. `x[inverse]` gives them all."""
+
+    training: Training
+    x: Array
+    inverse: Array
+    keys: Array
+
+    @cached_property
+    def nearest(self) -> tuple[Array, Array]:
+        """The distances to the nearest distinct training rows, and which those are."""
+        t = self.training
+        k = min(NEIGHBOURS, len(t.first))
+        if self.x.shape[1] <= 20:
+            return t.tree.query(self.x @ t.axes[0], range(1, k + 1), eps=2)
+        return _search(t.x[t.first], self.x, k)
+
+
+def _search(rows: Array, queries: Array, k: int, block: int = 16) -> tuple[Array, Array]:
+    """Exact nearest neighbours. The best k rows lie in the k blocks that have the best rows."""
+    blocks = max(k, -(-len(rows) // block))
+    padded = np.zeros((block * blocks, rows.shape[1] + 1), np.float32)
+    padded[:, -1] = -1e30
+    padded[: len(rows)] = np.column_stack([rows, -0.5 * np.square(rows).sum(1)])
+    distances, found = [], []
+    for x in np.array_split(queries, 1 + len(queries) // 256):
+        closeness = torch.from_numpy(np.column_stack([x, np.ones(len(x), np.float32)]) @ padded.T)
+        best = closeness.unflatten(1, (block, blocks)).amax(1).topk(k, sorted=False).indices
+        members = (best[:, None] + blocks * torch.arange(block)[:, None]).flatten(1)
+        chosen = closeness.gather(1, members).topk(k, sorted=False).indices
+        found.append(members.gather(1, chosen).numpy())
+        distances.append(np.linalg.norm(rows[found[-1]] - x[:, None], axis=2))
+    return np.concatenate(distances), np.concatenate(found)
+
+
+def _chunks(rows: Array) -> Iterator[Array]:
+    """A few rows at a time, so that no float64 copy of a wide table is made."""
+    return (rows[start : start + 2048] for start in range(0, len(rows), 2048))
+
+
+def _distinct(x: Array) -> tuple[Array, Array, Array]:
+    """Each row's number among the distinct rows, their first positions, and their 64-bit hashes."""
+    odd = np.random.default_rng(0).integers(2**63, size=x.shape[1], dtype=np.uint64) * 2 + 1
+    words = x.view(np.uint32)
+    hashes = np.empty(len(x), np.uint64)
+    for part, out in zip(_chunks(words), _chunks(hashes), strict=True):
+        np.matmul(part ^ (part >> 16), odd, out=out)  # round numbers differ only in their high bits
+    kind, keys = pd.factorize(hashes)
+    first = np.empty(len(keys), np.int64)
+    first[kind[::-1]] = np.arange(len(x))[::-1]
+    return kind, first, keys
