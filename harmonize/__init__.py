@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING
 from harmonize.errors import InputError
 
 if TYPE_CHECKING:
-    from harmonize.study.api import Result, apply, check, run
+    from harmonize.sanitize import Sanitize
+    from harmonize.study.api import Audit, Result, apply, audit_release, check, run
 
-__all__ = ["InputError", "Result", "apply", "check", "run"]
+__all__ = ["Audit", "InputError", "Result", "Sanitize", "apply", "audit_release", "check", "run"]
 
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        return getattr(import_module("harmonize.study.api"), name)
+        module = "harmonize.sanitize" if name == "Sanitize" else "harmonize.study.api"
+        return getattr(import_module(module), name)
     raise AttributeError(f"module 'harmonize' has no attribute {name!r}")
 
 

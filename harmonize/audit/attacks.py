@@ -67,13 +67,13 @@ def attacks(release: Release, secret: int) -> Iterator[tuple[str, list[Fold]]]:
 
     if others:
         yield "paper", folded(x, known(others))
-    if auxiliary or r.raw:
+    if (auxiliary or r.raw) and r.wants("aux", "aux_sanitized"):
         raw = None if auxiliary or not r.raw else (r.raw.rows.features[r.scored], truth)
         halves = folds_of(target.rows, 2)
         yield "aux", folded(x, known(auxiliary), raw, halves)
         if others:
             yield "aux_sanitized", folded(x, known(auxiliary, others), raw, halves)
-    if not (queried or r.cross_fit):
+    if not (queried or r.cross_fit) or not r.wants("adaptive", "labels_only", "adaptive_labels"):
         return
 
     folds = attack_folds(release)
@@ -83,7 +83,7 @@ def attacks(release: Release, secret: int) -> Iterator[tuple[str, list[Fold]]]:
         return folded(seen, own, None if folds is None else (seen, truth), folds, only)
 
     yield "adaptive", adaptive(x, queried.rows.features if queried else None)
-    if r.covers_labels and target.rows.labels:
+    if r.covers_labels and target.rows.labels and r.wants("labels_only", "adaptive_labels"):
         labels, theirs = one_hot(target.rows.published, (queried or target).rows.published)
         yield "labels_only", adaptive(labels, theirs, ON_LABELS)
         both = np.hstack([(queried or target).rows.features, theirs])

@@ -23,6 +23,7 @@ class Certificate:
     balanced_accuracy: float
     confidence: float
     rows: int
+    cells: int
     covers_labels: bool
     worst_cell_rate: float
     worst_cell_rows: int
@@ -74,8 +75,8 @@ def certify(
     rates = np.where(totals >= min(TELLING_ROWS, totals.max()), counts.max(1) / totals, 0)
     worst = rates.argmax()
     return Certificate(
-        float(accuracy), float(balanced), confidence, n, published is not None,
-        float(rates[worst]), int(totals[worst]),
+        float(accuracy), float(balanced), confidence, n, len(np.unique(cells)),
+        published is not None, float(rates[worst]), int(totals[worst]),
     )  # fmt: skip
 
 

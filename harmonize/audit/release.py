@@ -64,6 +64,9 @@ class Release:
         tops = [[secret.max() for secret in source.truth.secrets] for source in sources]
         return (np.max(tops, axis=0) + 1).tolist()
 
+    def wants(self, *attacks: str) -> bool:
+        return self.attacks is None or any(attack in self.attacks for attack in attacks)
+
     def views(self, seen: Seen) -> Array | None:
         """All that a published row can tell, if the mechanism has cells."""
         if seen.cells is None or self.synthetic:

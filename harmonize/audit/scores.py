@@ -63,7 +63,7 @@ def score(releases: Mapping[Key, Release], seed: int) -> dict[Key, Answers]:
         {
             Question(key, "private", secret, "proxy"): proxy(others, secret, guess)
             for key, (_, guess) in guesses.items()
-            if (others := known[key].others) and _wanted(known[key], "proxy")
+            if (others := known[key].others) and known[key].wants("proxy")
             for secret in range(len(known[key].classes))
         }
     )
@@ -71,21 +71,17 @@ def score(releases: Mapping[Key, Release], seed: int) -> dict[Key, Answers]:
 
 
 def _questions(key: Hashable, release: Release) -> Iterator[tuple[Question, list[Fold]]]:
-    if release.others and _wanted(release, "paper"):
+    if release.others and release.wants("paper"):
         others = release.others[manageable(release.others.rows)]
         x, known = release.target.rows.features, (others.rows.features, others.truth.utility)
         folds = folded(x[release.scored], [known], only=PAPER_MODELS)
         yield Question(key, "utility", 0, "paper"), folds
     for secret in range(len(release.classes)):
         for attack, folds in attacks(release, secret):
-            if _wanted(release, attack):
+            if release.wants(attack):
                 only = [model for model in release.models if model in folds[0].problem.only]
                 folds = [Fold(replace(problem, only=only), rows) for problem, rows in folds]
                 yield Question(key, "private", secret, attack), folds
-
-
-def _wanted(release: Release, attack: str) -> bool:
-    return release.attacks is None or attack in release.attacks
 
 
 def _truth(question: Question, release: Release) -> Array:

@@ -40,7 +40,7 @@ def split(dataset: Dataset, seed: int, people: int | None = None) -> Split:
     """Divide and encode a dataset. `people` takes only so many from a single table."""
     groups, truth, further = dict(dataset.groups), {}, dict(dataset.audit)
     if dataset.whole is not None:
-        truth, aside = _deal(dataset, dataset.whole, people or dataset.people, seed)
+        truth, aside = deal(dataset, seed, people)
         groups = {name: _handed_over(dataset, rows) for name, rows in truth.items()}
         further = dict.fromkeys(groups if len(aside) else (), aside) | further
     rng = np.random.default_rng([seed, 1])
@@ -67,10 +67,11 @@ def split(dataset: Dataset, seed: int, people: int | None = None) -> Split:
     return Split(groups, evidence)
 
 
-def _deal(
-    dataset: Dataset, whole: Rows, people: int | None, seed: int
-) -> tuple[dict[str, Rows], Rows]:
-    """Equal groups of people and, if some group needs them, auxiliary people."""
+def deal(dataset: Dataset, seed: int, people: int | None = None) -> tuple[dict[str, Rows], Rows]:
+    """A single table as equal groups of people and, if some group needs them, auxiliary people."""
+    if (whole := dataset.whole) is None:
+        raise InputError(f"{dataset.name} has no single table that holds every label.")
+    people = people or dataset.people
     if people and people > whole.people:
         raise InputError(
             f"{dataset.name} has {whole.people:,} people, not the {people:,} asked for."
@@ -78,6 +79,8 @@ def _deal(
     people, names = people or whole.people, list(dataset.interests)
     needed = any(not (dataset.interests[n].own_labels or n in dataset.audit) for n in names)
     aside = min(round(AUXILIARY_SHARE * people), MAX_RESERVED) if needed else 0
+    if len(names) == 1 and people == whole.people and not aside:
+        return {names[0]: replace(whole, name=names[0])}, whole[:0]
     place = whole.lottery(np.random.default_rng(seed))
     order = np.argsort(place, kind="stable")
     ends = [*np.linspace(0, people - aside, len(names) + 1).round()[1:], people]

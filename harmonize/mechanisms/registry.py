@@ -36,15 +36,19 @@ def find(name: str, may_import: bool = False) -> type[Mechanism]:
 
 def build(name: str, parameters: Mapping[str, Any], may_import: bool = False) -> Mechanism:
     """An unfitted mechanism, with its parameters checked."""
-    kind = find(name, may_import)
-    defaults = kind().get_params()
+    return configure(find(name, may_import)(), parameters)
+
+
+def configure(mechanism: Mechanism, parameters: Mapping[str, Any]) -> Mechanism:
+    """An unfitted copy with some parameters changed, and all of them checked."""
+    name, defaults = name_of(mechanism), mechanism.get_params()
     for key, value in parameters.items():
         if key not in defaults:
             hint = suggest(key, defaults) if defaults else "Remove it."
             raise InputError(f"Mechanism {name!r} has no parameter {key!r}. {hint}")
         if not _same_kind(value, defaults[key]):
             raise InputError(f"`parameters.{key}` needs a value like {defaults[key]!r}.")
-    mechanism = kind(**parameters)
+    mechanism = type(mechanism)(**defaults | dict(parameters))
     mechanism.check_parameters()
     return mechanism
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file (TOML).")]
+Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to create.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier output at --out.")]
 
 
@@ -57,11 +59,11 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Read every file of a study and describe it. Trains nothing."""
-    from harmonize.study.inputs import load_inputs
+    from harmonize.study.inputs import load
     from harmonize.study.overview import as_text, describe
 
     with _bad_input_exits():
-        overview = describe(load_inputs(study))
+        overview = describe(load(study))
     if as_json:
         typer.echo(json.dumps(overview, indent=2))
     else:
@@ -72,18 +74,19 @@ def check(
 @app.command()
 def run(
     study: StudyFile,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to create.")],
-    force: Force = False,
+    out: Folder,
+    force: Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to create.")]
+Force = False,
 ) -> None:
     """Sanitize each group's table, attack the result, and write a report."""
-    from harmonize.study.inputs import load_inputs
+    from harmonize.study.inputs import load
     from harmonize.study.output import require_free_folder
     from harmonize.study.overview import notes
     from harmonize.study.result import run_study
 
     with _bad_input_exits():
         require_free_folder(out, force)
-        result = run_study(load_inputs(study), progress=_show_progress)
+        result = run_study(load(study), progress=_show_progress)
         result.save(out, force=force)
     for note in notes(result.audit):
         typer.echo(f"Note: {note}", err=True)
@@ -96,21 +99,74 @@ def apply(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output of `run`.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="New rows of the group.")],
     group: Annotated[str, typer.Option(help="The group whose mechanism to use.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file to create.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file, or .npy, to create.")],
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Do not shuffle. Row order can leak.")
     ] = False,
-    force: Force = False,
+    force: Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to create.")]
+Force = False,
 ) -> None:
     """Sanitize new rows with a fitted mechanism."""
+    import numpy as np
+
     from harmonize.data.tables import write_csv
-    from harmonize.study.output import require_free_file, staged
-    from harmonize.study.sanitizer import Sanitizer
+    from harmonize.files import atomic
+    from harmonize.study import stored
+    from harmonize.study.output import require_free_file
 
     with _bad_input_exits():
         require_free_file(out, force, source=file)
-        released, warnings = Sanitizer.load(folder / "restricted", group).apply(file, keep_order)
-        with staged(out) as draft:
-            write_csv(released, draft)
+        released, warnings = stored.load(folder, group).apply(file, keep_order)
+        with atomic(out) as draft:
+            if isinstance(released, np.ndarray):
+                with draft.open("wb") as stream:
+                    np.save(stream, released)
+            else:
+                write_csv(released, draft)
     _warn(warnings)
     typer.echo(f"Wrote {len(released):,} rows to {out}.")
+
+
+@app.command()
+def audit(
+    release: Annotated[Path, typer.Argument(metavar="RELEASE", help="Any tool's published table.")],
+    truth: Annotated[Path, typer.Option(metavar="FILE", help="The table with the true labels.")],
+    private: Annotated[
+        list[str],
+        typer.Option(
+            metavar="LABEL",
+            help="A secret: sex, 'income>55000', 'race=White' or age:4 (bins). May be repeated.",
+        ),
+    ],
+    out: Folder,
+    utility: Annotated[str | None, typer.Option(metavar="LABEL", help="A label to predict.")] = None,
+    rows: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Each published row's source_row, if they are shuffled."),
+    ] = None,
+    person: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Identifies people in the truth.")
+    ] = None,
+    odds: Annotated[
+        float | None, typer.Option(help="Accept that a row moves a secret's odds by this factor.")
+    ] = None,
+    read: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A reading key for the truth, as in a study file."),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Attack any release with the true labels at hand, and write a report."""
+    from harmonize.study.auditing import audit_files
+    from harmonize.study.output import require_free_report
+
+    with _bad_input_exits():
+        require_free_report(out, force)
+        try:
+            reading = tomllib.loads("\n".join(read or []))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"""--read needs TOML, such as 'sheet="2024"': {error}.""") from None
+        found = audit_files(release, truth, private, utility, rows, person, odds, reading)
+        found.save(out, force=force)
+    _warn(found.audit["warnings"])
+    typer.echo(f"{found}\n\nThe report is {out / 'report.html'}.")

@@ -9,7 +9,7 @@ from harmonize.errors import InputError
 
 STUDY = """\
 # Two hospitals. Each file holds the other hospital's two labels, and not its own.
-mechanism = "certified"
+mechanism = "lookalike"
 person = "patient_id"
 
 [groups.north]

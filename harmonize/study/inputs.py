@@ -1,96 +1,114 @@
-"""Everything a run starts from, read and checked. Bad input stops here, before any training."""
+"""From a study to a dataset and its split. Bad input stops here, before any training."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from harmonize.data.dataset import Dataset, Interests
+from harmonize.data.split import Split, deal, split
 from harmonize.data.tables import match_name
+from harmonize.data.tables.spelling import listing
 from harmonize.errors import InputError
-from harmonize.rows import Array, Labels
+from harmonize.rows import Array, Labels, Rows, join
+from harmonize.sharing import holders
 from harmonize.study import checks
-from harmonize.study.files import AUDIT, WHOLE, File, read_files, require_column
-from harmonize.study.labels import Classes, classify
-from harmonize.study.sample import Sample, join
+from harmonize.study.labels import classify
+from harmonize.study.sources import File, columns_of, read_files, require_column
 from harmonize.study.spec import Study, load_study
-from harmonize.study.split import Split, deal, split_rows
 
-MIN_PEOPLE = 100  # in each group, and in the audit file
+MIN_PEOPLE = 100  # in each group, and in each audit file
 MAX_FEATURES = 500
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`groups` holds no group's own labels. Where they are known, only `split.trials` has them."""
-
     study: Study
-    files: dict[str, dict[str, Any]]
-    classes: dict[str, dict[str, Classes]]  # by group, then "private" or "utility"
-    groups: dict[str, Sample]
-    split: Split
+    dataset: Dataset
+    split: Split  # for the study's seed
+    files: list[File]
+    identifying: list[str]  # features that look like names or record numbers
     warnings: list[str]
 
+    def known(self, name: str) -> Rows:
+        """The rows that hold this group's labels."""
+        groups = self.split.groups
+        return join([groups[other] for other in holders(name, list(groups.values()))])
 
-def load_inputs(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
+    def file_of(self, name: str, audit: bool = False) -> File | None:
+        return next((f for f in self.files if name in f.groups and f.is_audit == audit), None)
+
+
+def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
+    """Read and check a study file, or a mapping with its keys."""
     study = load_study(source)
     _require_distinct_columns(study)
-    warnings: list[str] = []
+    warnings = list(checks.file_names(study.groups))
     files = read_files(study, warnings)
-    classes, labels = _labels(study, files, warnings)
-    features = _features(files, classes, warnings)
-    samples = {}
-    for role, file in files.items():
-        complete = np.ones(len(file.table.frame), bool)
-        for held in labels[role].values():
-            complete &= (held.private >= 0) & (held.utility >= 0)
-        samples[role] = Sample(file.table.frame[features], labels[role], file.persons)[complete]
+    interests, labels = _labels(study, files, warnings)
+    features = _features(study, files, warnings)
+    rows = {file: _rows(file, features, labels[file]) for file in files}
+    published = [rows[file] for file in files if not file.is_audit]
+    for file in (file for file in files if file.is_audit):
+        require_people(rows[file], f"`{file.key}` ({file.name})")
+        checks.require_further_rows(rows[file], join(published), file.key)
 
-    auxiliary, truth = samples.pop(AUDIT, None), {}
-    if auxiliary is not None:
-        _require_people(auxiliary, f"`audit_file` ({files[AUDIT].name})")
-        checks.require_further_rows(auxiliary, join(list(samples.values())))
-    if WHOLE in samples:
-        rng = np.random.default_rng([study.seed, 0])
-        dealt, aside = deal(samples[WHOLE], list(study.groups), auxiliary is None, rng)
-        truth = {name: rows.labels[name] for name, rows in dealt.items()}
-        samples = {name: rows.without(name) for name, rows in dealt.items()}
-        if aside is not None:
-            auxiliary = aside
-            warnings.append(
-                f"{len(aside):,} rows of {files[WHOLE].name} are set aside for the audit, and are "
-                "in no public file. Give an `audit_file` to publish them all."
-            )
-    for name, rows in samples.items():
-        _require_people(rows, f"Group {name!r}")
-    warnings += checks.overlaps(samples)
-    split = split_rows(samples, truth, auxiliary, study.seed)
-    _require_classes(split, classes)
-    warnings += _risks(samples, classes)
+    dataset = Dataset(
+        name="study" if isinstance(source, Mapping) else Path(source).stem,
+        interests=interests,
+        whole=None if study.file is None else published[0],
+        groups={part.name: part for part in published} if study.file is None else {},
+        audit={name: rows[file] for file in files if file.is_audit for name in file.groups},
+        scaling=None if files[0].form is None else "z-score",
+    )
+    groups = dataset.groups if dataset.whole is None else deal(dataset, study.seed)[0]
+    for name, group in groups.items():
+        require_people(group, f"Group {name!r}")
+    if aside := sum(map(len, published)) - sum(map(len, groups.values())):
+        warnings.append(
+            f"{aside:,} rows of {files[0].name} are set aside for the audit, and are in no public "
+            "file. With an `audit_file` for every group they are all published."
+        )
+    parts = split(dataset, study.seed)
+    warnings += checks.overlaps(parts.groups)
+    identifying = {} if dataset.scaling else checks.identifiers(join(published).table, study.person)
+    inputs = Inputs(study, dataset, parts, files, list(identifying), warnings)
+    warnings += identifying.values()
+    for name, wanted in interests.items():
+        _require_classes(inputs, name)
+        warnings += checks.repeated_people(parts.groups[name], inputs.known(name), wanted)
+        warnings += [] if dataset.scaling else checks.giveaways(inputs.known(name), name, wanted)
     if study.person is None:
         warnings += checks.unused_identifiers(study.ignore)
-    described = {f.name: f.summary | {"notes": f.table.notes} for f in files.values()}
-    return Inputs(study, described, classes, samples, split, warnings)
+    return inputs
 
 
 def _require_distinct_columns(study: Study) -> None:
-    """A label cut from another's column, by whatever rule, gives that one away."""
+    """A label cut from another's column, by whatever rule, gives that one away.
+
+    Groups that learn from their own labels publish none of each other's, so they may share them.
+    """
     uses = [
-        (f"groups.{name}.{kind}", rule.column)
+        (name, f"groups.{name}.{kind}", rule.column)
         for name, group in study.groups.items()
-        for kind, rule in group.labels.items()
+        for kind, rule in group.labels
     ]
-    for (first, a), (second, b) in combinations(uses, 2):
-        if match_name(a, [b]):
+    for (one, first, a), (other, second, b) in combinations(uses, 2):
+        apart = one != other and study.own_labels(one) and study.own_labels(other)
+        if match_name(a, [b]) and not apart:
+            shared = ' If each file holds its own labels, set learn_from = "own" for both groups.'
             raise InputError(
                 f"`{first}` and `{second}` both come from the column {a!r}. A group's own labels "
-                "must be neither published nor read off each other: give each label its own column."
+                "must be neither published nor read off each other: give each label its own "
+                f"column.{shared if one != other else ''}"
             )
     unused = {"ignore": study.ignore, "person": [study.person] if study.person else []}
     for key, columns in unused.items():
-        for use, column in uses:
+        for _, use, column in uses:
             if match_name(column, columns):
                 raise InputError(
                     f"Column {column!r} is both `{use}` and under `{key}`. Choose one."
@@ -98,61 +116,73 @@ def _require_distinct_columns(study: Study) -> None:
 
 
 def _labels(
-    study: Study, files: Mapping[str, File], warnings: list[str]
-) -> tuple[dict[str, dict[str, Classes]], dict[str, dict[str, Labels]]]:
+    study: Study, files: Sequence[File], warnings: list[str]
+) -> tuple[dict[str, Interests], dict[File, dict[str, Labels]]]:
     """Each group's classes, and for each file the labels that it holds."""
-    classes: dict[str, dict[str, Classes]] = {}
-    labels: dict[str, dict[str, Labels]] = {role: {} for role in files}
+    interests, labels = {}, {file: dict[str, Labels]() for file in files}
     for name, group in study.groups.items():
-        others = {role: file for role, file in files.items() if role not in (name, AUDIT)}
-        for kind, rule in group.labels.items():
-            require_column(rule.column, f"groups.{name}.{kind}", list(others.values()))
-            if AUDIT in files:
-                require_column(rule.column, f"groups.{name}.{kind}", [files[AUDIT]])
-        holders = {
-            role: file
-            for role, file in files.items()
-            if all(file.find(rule.column) for rule in group.labels.values())
-        }
-        if not holders.keys() & others.keys():
+        own, holding = study.own_labels(name), _holding(study, name, files, warnings)
+        classes, codes = [], list[dict[str, Array]]()
+        for kind, rule in group.labels:
+            columns = {file.name: file.table.frame[file.find(rule.column)] for file in holding}
+            found, by_file = classify(rule, columns, f"groups.{name}.{kind}", warnings)
+            classes.append(found)
+            codes.append(by_file)
+        interests[name] = Interests(classes[:-1], classes[-1], own)
+        for file in holding:
+            *secrets, utility = (by_file[file.name] for by_file in codes)
+            labels[file][name] = Labels.of(secrets, utility)
+    return interests, labels
+
+
+def _holding(study: Study, name: str, files: Sequence[File], warnings: list[str]) -> list[File]:
+    """The files from which this group's labels are taken."""
+    own, rules = study.own_labels(name), study.groups[name].labels
+    sources = [f for f in files if not f.is_audit and (f.key == "file" or (name in f.groups) == own)]
+    audits = [] if own else [file for file in files if file.is_audit]
+    for kind, rule in rules:
+        key = f"groups.{name}.{kind}"
+        in_own = any(match_name(rule.column, f.summary["columns"]) for f in files if f.groups == [name])
+        if in_own and not any(file.find(rule.column) for file in sources):
             raise InputError(
-                f"No other group's file holds both label columns of {name!r}. Add them."
+                f"`{key}`: no other group's file holds the column {rule.column!r}. To learn from "
+                f'the labels in its own file, give {name} the key learn_from = "own".'
             )
-        classes[name] = {}
-        codes: dict[str, dict[str, Array]] = {}
-        for kind, rule in group.labels.items():
-            columns = {f.name: f.table.frame[f.find(rule.column)] for f in holders.values()}
-            key = f"groups.{name}.{kind}"
-            classes[name][kind], codes[kind] = classify(rule, columns, key, warnings)
-        for role, file in files.items():
-            if role in holders:
-                labels[role][name] = Labels(*(codes[kind][file.name] for kind in group.labels))
-            elif any(file.find(rule.column) for rule in group.labels.values()):
-                warnings.append(
-                    f"{file.name} holds only one of the two labels of {name}. It is neither used "
-                    "nor published."
-                )
-    return classes, labels
-
-
-def _features(
-    files: Mapping[str, File], classes: Mapping[str, Mapping[str, Classes]], warnings: list[str]
-) -> list[str]:
-    """The columns that are no label and that every group has."""
-    labels = [label.column for pair in classes.values() for label in pair.values()]
-    columns = {
-        role: [column for column in file.table.frame if not match_name(column, labels)]
-        for role, file in files.items()
-    }
-    groups = [role for role in files if role != AUDIT]
-    shared = [c for c in columns[groups[0]] if all(c in columns[role] for role in groups)]
-    for role in groups:
-        if extra := [column for column in columns[role] if column not in shared]:
+        require_column(rule.column, key, columns_of(sources))
+        for file in (f for f in audits if name in f.groups or f.key == "audit_file"):
+            require_column(rule.column, key, columns_of([file]))
+    holding = []
+    for file in (*sources, *audits):
+        if all(held := [file.find(rule.column) for _, rule in rules]):
+            holding.append(file)
+        elif any(held):
             warnings.append(
-                f"{files[role].name}: left out columns that not every group has: "
-                f"{', '.join(map(repr, extra))}."
+                f"{file.name} holds only some of the labels of {name}. They are neither used nor "
+                "published."
             )
-    if not any(files[role].table.frame[c].nunique() > 1 for c in shared for role in groups):
+    if not set(holding) & set(sources):
+        raise InputError(f"No other group's file holds all the label columns of {name!r}. Add them.")
+    return holding
+
+
+def _features(study: Study, files: Sequence[File], warnings: list[str]) -> list[str]:
+    """The columns that are no label and that every group has. Vectors take their place."""
+    labels = [rule.column for group in study.groups.values() for _, rule in group.labels]
+    columns = {
+        file: [column for column in file.table.frame if not match_name(column, labels)]
+        for file in files
+        if not file.is_audit
+    }
+    shared = [c for c in columns[files[0]] if all(c in own for own in columns.values())]
+    why = "that not every group has"
+    if files[0].form is not None:
+        shared, why = [], "since `vectors` holds the features"
+    for file, own in columns.items():
+        if extra := [repr(column) for column in own if column not in shared]:
+            warnings.append(f"{file.name}: left out columns {why}: {listing(extra, 30)}.")
+    if files[0].form is not None:
+        return []
+    if not any(file.table.frame[column].nunique() > 1 for column in shared for file in columns):
         raise InputError(
             "The groups share no feature column whose values vary. Check the files' headers, "
             "`header_row` and `ignore`."
@@ -160,14 +190,23 @@ def _features(
     if len(shared) > MAX_FEATURES:
         raise InputError(
             f"There are {len(shared):,} features, past the limit of {MAX_FEATURES}. List some "
-            "under `ignore`."
+            "under `ignore`, or give them as `vectors`."
         )
-    for column in shared if AUDIT in files else ():
-        require_column(column, "audit_file", [files[AUDIT]])
+    for file in (file for file in files if file.is_audit):
+        for column in shared:
+            require_column(column, file.key, columns_of([file]))
     return shared
 
 
-def _require_people(rows: Sample, what: str) -> None:
+def _rows(file: File, features: list[str], labels: Mapping[str, Labels]) -> Rows:
+    """The file's rows that have a class in every label."""
+    table = file.table.frame[features] if file.vectors is None else file.vectors
+    rows = Rows.of(file.groups[0], table, labels, file.persons)
+    codes = [codes for held in labels.values() for codes in (*held.secrets, held.utility)]
+    return rows[np.min(codes, axis=0) >= 0] if codes and np.min(codes) < 0 else rows
+
+
+def require_people(rows: Rows, what: str) -> None:
     if rows.people < MIN_PEOPLE:
         unit = "rows" if rows.persons is None else "people"
         raise InputError(
@@ -175,27 +214,14 @@ def _require_people(rows: Sample, what: str) -> None:
         )
 
 
-def _require_classes(split: Split, classes: Mapping[str, Mapping[str, Classes]]) -> None:
-    for name, trial in split.trials.items():
-        teachers = join([split.fitted[other] for other in trial.others])
-        for kind, label in classes[name].items():
-            for rows in (teachers, trial.attacker, trial.target):
-                if len(np.unique(getattr(rows.labels[name], kind))) < 2:
-                    raise InputError(
-                        f"`groups.{name}.{kind}`: too few rows are outside the most common class "
-                        f"of {label.column!r} to both fit and audit. Add rows, or cut it otherwise."
-                    )
-
-
-def _risks(groups: Mapping[str, Sample], classes: Mapping[str, Mapping[str, Classes]]) -> list[str]:
-    warnings = list(checks.identifiers(join(list(groups.values())).features))
-    for name, rows in groups.items():
-        known = join([other for other in groups.values() if name in other.labels])
-        private = classes[name]["private"].column
-        warnings += checks.giveaways(known.features, known.labels[name].private, private, name)
-        if rows.people < len(rows):
-            warnings.append(
-                f"Group {name} has {len(rows):,} rows of {rows.people:,} people. The attacks and "
-                "the certificate take one row at a time; whoever links a person's rows learns more."
-            )
-    return warnings
+def _require_classes(inputs: Inputs, name: str) -> None:
+    groups, evidence = inputs.split.groups.values(), inputs.split.evidence[name]
+    fitted = [rows.shared for rows in groups if name in rows.labels]
+    for rows in filter(None, (join(fitted), evidence.scored, evidence.auxiliary)):
+        held, rules = rows.labels[name], inputs.study.groups[name].labels
+        for (kind, rule), codes in zip(rules, (*held.secrets, held.utility), strict=True):
+            if np.ptp(codes) == 0:
+                raise InputError(
+                    f"`groups.{name}.{kind}`: too few rows are outside the most common class of "
+                    f"{rule.column!r} to both fit and audit. Add rows, or cut it otherwise."
+                )

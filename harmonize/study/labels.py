@@ -1,31 +1,45 @@
 """From a label's column to its classes, the same in every file that holds it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import combinations
+import re
+from collections.abc import Iterable, Mapping
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
 
-from harmonize.data.tables import match_value
+from harmonize.data.dataset import Classes
+from harmonize.data.tables import match_name, match_value
 from harmonize.data.tables.table import as_categorical, kind_of, number_text
-from harmonize.errors import InputError
+from harmonize.errors import InputError, suggest
 from harmonize.rows import Array
-from harmonize.study.spec import Label, suggest
+from harmonize.study.spec import MAX_CLASSES, Label
 
-MAX_CLASSES = 20
 MIN_CLASS_ROWS = 10  # a rarer class can be neither learned nor audited, and would name its people
 
 
-@dataclass(frozen=True)
-class Classes:
-    """A label as it is published: its column's name, and the text of each class code."""
+def parse_rule(text: str, columns: Iterable[str]) -> dict[str, object]:
+    """A label as the command line writes it: sex, income>55000, age>40,60, age:4 or race=A|B."""
+    for mark in () if match_name(text, columns) else re.finditer("[>=:]", text):
+        column, rest = text[: mark.start()].strip(), text[mark.end() :].strip()
+        if match_name(column, columns):
+            try:
+                if mark[0] == ">":
+                    return {"column": column, "above": [float(cut) for cut in rest.split(",")]}
+                if mark[0] == ":":
+                    return {"column": column, "bins": int(rest)}
+            except ValueError:
+                raise InputError(f"The label {text!r} needs a number after {mark[0]!r}.") from None
+            return {"column": column, "one_of": rest.split("|")}
+    return {"column": text if match_name(text, columns) else re.split("[>=:]", text)[0]}
 
-    column: str
-    names: list[str]
 
-    def text(self, codes: Array) -> pd.Categorical:
-        return pd.Categorical.from_codes(codes, pd.Index(self.names, dtype="str"))
+def rule_text(rule: Label) -> str:
+    """The inverse of `parse_rule`."""
+    if rule.above:
+        return f"{rule.column}>{','.join(map(number_text, rule.above))}"
+    if rule.one_of:
+        return f"{rule.column}={'|'.join(map(str, rule.one_of))}"
+    return f"{rule.column}:{rule.bins}" if rule.bins else rule.column
 
 
 def classify(
@@ -53,19 +67,15 @@ def classify(
                 f"{file}: left out {rare:,} rows whose class of {name!r} has fewer than "
                 f"{MIN_CLASS_ROWS} rows. To keep them, pool classes with `one_of`."
             )
+    if rule.bins and len(usable) < rule.bins:
+        warnings.append(f"`{key}`: {name!r} has so many ties that it fills only {len(usable)} bins.")
     _require_one_spelling(Classes(name, usable), by_file)
     return Classes(name, usable), by_file
 
 
 def _cut(rule: Label, column: pd.Series, key: str) -> pd.Series:
-    if rule.above is not None:
-        if kind_of(column) != "numeric":
-            raise InputError(
-                f"`{key}`: `above` needs numbers, but column {column.name!r} is "
-                f"{kind_of(column)}. Use `one_of`, or set the column under `types`."
-            )
-        limit = number_text(rule.above)
-        return _two_classes(column, column > rule.above, f"<={limit}", f">{limit}")
+    if rule.above or rule.bins:
+        return _ranges(rule, column, key)
     values = as_categorical(column)
     known = values.cat.categories.tolist()
     if rule.one_of is not None:
@@ -77,17 +87,34 @@ def _cut(rule: Label, column: pd.Series, key: str) -> pd.Series:
             chosen.append(found)
         inside = " or ".join(chosen)
         outside = f"not {inside}" if len(chosen) == 1 else "none of " + ", ".join(chosen)
-        return _two_classes(column, values.isin(chosen), outside, inside)
+        return _classes(column, values.isin(chosen), [outside, inside])
     if len(known) > MAX_CLASSES:
         raise InputError(
             f"`{key}`: column {column.name!r} has {len(known):,} values, and a label may have "
-            f"{MAX_CLASSES} classes. Cut it with `above`, or pool values with `one_of`."
+            f"{MAX_CLASSES} classes. Cut it with `above` or `bins`, or pool values with `one_of`."
         )
     return values
 
 
-def _two_classes(column: pd.Series, holds: pd.Series, no: str, yes: str) -> pd.Series:
-    return pd.Series(pd.Categorical.from_codes(np.where(column.isna(), -1, holds), [no, yes]))
+def _ranges(rule: Label, column: pd.Series, key: str) -> pd.Series:
+    """Ordered classes, each of which includes its upper end. `bins` makes them equally full."""
+    if kind_of(column) != "numeric":
+        raise InputError(
+            f"`{key}`: `{'bins' if rule.bins else 'above'}` needs numbers, but column "
+            f"{column.name!r} is {kind_of(column)}. Name the column alone to keep its own classes, "
+            "pool them with `one_of`, or set the column under `types`."
+        )
+    cuts = rule.above or []
+    if rule.bins:
+        ends = column.quantile(np.arange(1, rule.bins) / rule.bins, interpolation="lower")
+        cuts = sorted(set(ends[ends < column.max()])) or [column[column < column.max()].max()]
+    texts = [number_text(cut) for cut in cuts]
+    names = [f"<={texts[0]}", *(f">{a} to {b}" for a, b in pairwise(texts)), f">{texts[-1]}"]
+    return _classes(column, np.searchsorted(cuts, column), names)
+
+
+def _classes(column: pd.Series, codes: Array | pd.Series, names: list[str]) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(np.where(column.isna(), -1, codes), names))
 
 
 def _require_one_spelling(classes: Classes, by_file: Mapping[str, Array]) -> None:

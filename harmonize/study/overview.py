@@ -5,35 +5,53 @@ from typing import Any
 
 import numpy as np
 
+from harmonize.data.dataset import Classes
+from harmonize.rows import Array
 from harmonize.study.inputs import Inputs
-from harmonize.study.sample import join
+
+
+def published_labels(inputs: Inputs, name: str) -> list[Classes]:
+    """The labels in this group's public file, in the order of `Rows.published`."""
+    interests = inputs.dataset.interests
+    return [
+        label
+        for owner in inputs.split.groups[name].labels
+        for label in (*(interests[owner].secrets if owner != name else ()), interests[owner].utility)
+    ]
 
 
 def describe(inputs: Inputs) -> dict[str, Any]:
-    """Plain JSON. Class shares are counted on the other groups' rows."""
+    """Plain JSON. Class shares are counted on the rows that a group learns from."""
     groups: dict[str, dict[str, Any]] = {}
-    for name, rows in inputs.groups.items():
-        known = join([other for other in inputs.groups.values() if name in other.labels])
+    for name, rows in inputs.split.groups.items():
+        known, wanted = inputs.known(name).labels[name], inputs.dataset.interests[name]
+        secrets = [_shares(*pair) for pair in zip(wanted.secrets, known.secrets, strict=True)]
         groups[name] = {
             "rows": len(rows),
             "people": None if rows.persons is None else rows.people,
-            "fitted_rows": len(inputs.split.fitted[name]),
-            "publishes": [
-                c.column for owner in rows.labels for c in inputs.classes[owner].values()
-            ],
-            "labels": {},
+            "fitted_rows": len(rows) - (0 if rows.reserved is None else int(rows.reserved.sum())),
+            "learn_from": "own" if wanted.own_labels else "others",
+            "publishes": [label.column for label in published_labels(inputs, name)],
+            "labels": {
+                "private": secrets[0],
+                "secrets": secrets,
+                "utility": _shares(wanted.utility, known.utility),
+            },
         }
-        for kind, label in inputs.classes[name].items():
-            sizes = np.bincount(getattr(known.labels[name], kind), minlength=len(label.names))
-            shares = dict(zip(label.names, (sizes / len(known)).tolist(), strict=True))
-            groups[name]["labels"][kind] = {"column": label.column, "classes": shares}
-    features = list(next(iter(inputs.groups.values())).features)
     return {
-        "files": inputs.files,
-        "features": features,
+        "files": {
+            file.name: file.summary | {"notes": file.table.without(inputs.identifying).notes}
+            for file in inputs.files
+        },
+        "features": list(rows.table),
         "groups": groups,
-        "warnings": list(inputs.warnings),
+        "warnings": list(dict.fromkeys(inputs.warnings)),
     }
+
+
+def _shares(label: Classes, codes: Array) -> dict[str, Any]:
+    shares = np.bincount(codes, minlength=len(label.names)) / len(codes)
+    return {"column": label.column, "classes": dict(zip(label.names, shares.tolist(), strict=True))}
 
 
 def notes(overview: Mapping[str, Any]) -> list[str]:
@@ -46,15 +64,18 @@ def as_text(overview: Mapping[str, Any]) -> str:
     for name, file in overview["files"].items():
         lines.append(f"{name}: {file['rows']:,} rows, {len(file['columns'])} columns")
         width = max(map(len, file["columns"]))
-        for column, kind in file["columns"].items():
+        for column, kind in (file["columns"] | dict.fromkeys(file["dates"], "date")).items():
             role = "feature" if column in overview["features"] else ""
             gaps = f"{file['gaps'][column]:,} gaps" if column in file["gaps"] else ""
             lines.append(f"  {column:{width}}  {kind:11}  {role:7}  {gaps}".rstrip())
+        if "vectors" in file:
+            lines.append(f"  The features are vectors of {' × '.join(map(str, file['vectors']))}.")
         lines += [*(f"  Note: {note}" for note in file["notes"]), ""]
     for name, group in overview["groups"].items():
         lines.append(f"Group {name}: {group['rows']:,} rows")
-        for kind, label in group["labels"].items():
+        secrets = [("private", label) for label in group["labels"]["secrets"]]
+        for kind, label in (*secrets, ("utility", group["labels"]["utility"])):
             shares = ", ".join(f"{c!r} {share:.1%}" for c, share in label["classes"].items())
             lines.append(f"  {kind} label {label['column']!r}: {shares}")
-        lines.append(f"  publishes in the clear: {', '.join(group['publishes']) or 'no label'}")
+        lines.append(f"  labels in its public file: {', '.join(group['publishes']) or 'none'}")
     return "\n".join(lines)

@@ -1,8 +1,8 @@
-"""One run of a study: fit, release, audit, and write the output folder."""
+"""One run of a study: fit, publish, audit, and write the output folder."""
 
-import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import shlex
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from secrets import token_bytes
@@ -11,123 +11,178 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonize.data.tables import Codec, write_csv
-from harmonize.errors import InputError
-from harmonize.rows import Group
+from harmonize.audit.metrics import numbered
+from harmonize.data.tables import write_csv
+from harmonize.files import atomic
+from harmonize.mechanisms.registry import name_of
+from harmonize.rows import Array, Rows
 from harmonize.sharing import share
-from harmonize.study.evaluate import Evaluation, cautions
+from harmonize.study import advice, figures, stored
 from harmonize.study.inputs import Inputs
-from harmonize.study.labels import Classes
-from harmonize.study.output import ADD_UP, require_free_folder, restrict, staged
-from harmonize.study.overview import describe
-from harmonize.study.report import compare, render
-from harmonize.study.sample import Sample, join
-from harmonize.study.sanitizer import FORMAT_VERSION, Sanitizer, save_sanitizers, secret_order
-from harmonize.study.verdict import judge
+from harmonize.study.labels import rule_text
+from harmonize.study.manifest import FORMAT_VERSION
+from harmonize.study.measure import Measured, measure
+from harmonize.study.output import ADD_UP, require_free_folder, restrict
+from harmonize.study.overview import describe, published_labels
+from harmonize.study.report import render, summary, write_report
+from harmonize.study.sanitizer import Sanitizer, secret_order
+from harmonize.study.verdict import worst
+from harmonize.threads import own_threads
+
+SAMPLE_ROWS = 200  # on which a saved mechanism must repeat the fitted one
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
     """What `harmonize.run` returns. Printing it gives the verdicts, and never a row.
 
-    `public[group]` is the table to publish. `rows[group]` has, for each of its rows, the source
-    row and the predicted utility label, and must stay private. `audit` is `audit.json`.
+    `public[group]` is the table to publish, with `vectors[group]` if the study has vectors.
+    `rows[group]` has, for each of its rows, the source row and the predicted utility label, and
+    must stay private. `audit` is `audit.json`.
     """
 
     public: dict[str, pd.DataFrame]
+    vectors: dict[str, Array]
     rows: dict[str, pd.DataFrame]
     audit: dict[str, Any]
     _report: str
     _sanitizers: dict[str, Sanitizer]
+    _samples: dict[str, Rows]
     _secret: bytes
 
     def __repr__(self) -> str:
-        parts = ("headline", "attack", "certificate", "utility")
-        return "\n\n".join(
-            f"{name}: " + "\n  ".join(figures["verdict"][part] for part in parts)
-            for name, figures in self.audit["groups"].items()
-        )
+        return "\n\n".join(summary(*item) for item in self.audit["groups"].items())
 
     def save(self, folder: str | PathLike[str], *, force: bool = False) -> None:
         """Write the output folder, whole or not at all. `force` replaces an earlier release."""
         require_free_folder(Path(folder), force)
-        with staged(Path(folder)) as draft:
+        with atomic(Path(folder)) as draft, own_threads():
             public, restricted = draft / "public", draft / "restricted"
             public.mkdir(parents=True)
             restricted.mkdir(mode=0o700)
             for name, table in self.public.items():
-                write_csv(table, public / f"{name}.csv")
+                if len(table.columns):
+                    write_csv(table, public / f"{name}.csv")
                 write_csv(self.rows[name], restricted / f"{name}.rows.csv")
-            save_sanitizers(self._sanitizers, self._secret, restricted)
+            for name, array in self.vectors.items():
+                np.save(public / f"{name}.npy", array)
+            write_report(draft, self.audit, self._report)
+            stored.save(self._sanitizers, self._secret, draft)
+            for name, sample in self._samples.items():
+                stored.require_same(self._sanitizers[name], draft, sample)
             restrict(restricted)
-            audit = json.dumps(self.audit, indent=2, allow_nan=False)
-            (draft / "audit.json").write_text(audit + "\n", encoding="utf-8")
-            (draft / "report.html").write_text(self._report, encoding="utf-8")
             require_free_folder(Path(folder), force)  # another run may have finished meanwhile
-
-
-def fit(inputs: Inputs, secret: bytes) -> tuple[dict[str, Sanitizer], int]:
-    """Each group's sanitizer, and the round chosen. Only `split.fitted` is looked at."""
-    study, fitted = inputs.study, inputs.split.fitted
-    everyone = join(list(fitted.values()))
-    codec = Codec.fit(everyone.features, everyone.persons)
-    if not codec.width:
-        raise InputError("No feature has two values that are common enough to learn from.")
-    groups = [
-        Group(name, codec.encode(rows.features), rows.labels, rows.persons)
-        for name, rows in fitted.items()
-    ]
-    with np.errstate(over="ignore", invalid="ignore"):  # a diverged fit has its own message
-        sharing = share(groups, study.build_mechanism(), study.seed, secret)
-    sanitizers = {
-        name: Sanitizer(codec, mechanism, study.person, study.options(study.groups[name]))
-        for name, mechanism in sharing.mechanisms.items()
-    }
-    return sanitizers, sharing.round
 
 
 def run_study(
     inputs: Inputs, secret: bytes | None = None, progress: Callable[[str], object] = str
 ) -> Result:
     """Run a study in memory. A fixed `secret` makes it repeatable, and unfit to publish."""
-    study, secret = inputs.study, secret or token_bytes(32)
-    progress(f"Fitting {study.mechanism} for {', '.join(inputs.groups)} ...")
-    sanitizers, chosen = fit(inputs, secret)
-    released = {
-        name: Sample(sanitizers[name](rows.features, rows.persons), rows.labels)
-        for name, rows in inputs.groups.items()
-    }
+    study, groups, secret = inputs.study, inputs.split.groups, secret or token_bytes(32)
+    mechanism = study.build_mechanism()
+    with own_threads(), np.errstate(over="ignore", invalid="ignore"):  # divergence has its message
+        progress(f"Fitting {name_of(mechanism)} for {', '.join(groups)} ...")
+        sharing = share(list(groups.values()), mechanism, study.seed, secret)
+        progress("Attacking what would be published ...")
+        measured = measure(inputs, sharing.mechanisms)
     audit = {
         "format_version": FORMAT_VERSION,
-        "mechanism": study.mechanism,
-        "parameters": study.build_mechanism().get_params(),
+        "mechanism": name_of(mechanism),
+        "parameters": mechanism.get_params(),
+        "synthetic": mechanism.synthetic,
         "seed": study.seed,
-        "round": chosen,
+        "round": sharing.round,
         **describe(inputs),
     }
-    public, links, plots = {}, {}, {}
-    for name, rows in inputs.groups.items():
-        progress(f"Attacking the table of {name} ...")
-        measured, predicted = Evaluation(name, inputs, sanitizers[name], released).run()
-        figures = audit["groups"][name] = audit["groups"][name] | measured
-        figures["verdict"] = judge(figures, study.audit_file is not None)
-        audit["warnings"] += [f"Group {name}: {w}" for w in sanitizers[name].mechanism.warnings_]
-        audit["warnings"] += cautions(name, figures)
-
-        order = secret_order(len(rows), secret + b"order of " + name.encode())
-        public[name] = _table(released[name][order], inputs.classes)
-        utility = inputs.classes[name]["utility"]
-        links[name] = pd.DataFrame({utility.column: utility.text(predicted[order])})
-        links[name].insert(0, "source_row", rows.features.index[order], allow_duplicates=True)
-        plots[name] = compare(rows.features, released[name].features)
+    public, vectors, links, sanitizers = {}, {}, {}, {}
+    for name, found in measured.items():
+        fitted = sharing.mechanisms[name]
+        audit["groups"][name] = _figures(inputs, name, audit["groups"][name], found)
+        audit["warnings"] += [f"Group {name}: {warning}" for warning in fitted.warnings_]
+        audit["warnings"] += _cautions(name, found, audit["groups"][name]["unchanged_rows"])
+        sanitizers[name] = sanitizer = Sanitizer.of(inputs, name, fitted)
+        order = secret_order(len(groups[name]), secret + b"order of " + name.encode())
+        table = found.release.public.table.iloc[order].reset_index(drop=True)
+        if sanitizer.form:
+            vectors[name], table = sanitizer.form.array(table), table[[]]
+        codes = found.release.public.published[order].T
+        for label, column in zip(published_labels(inputs, name), codes, strict=True):
+            table[label.column] = label.text(column)
+        public[name], links[name] = table, _links(found).iloc[order].reset_index(drop=True)
     audit["warnings"].append(ADD_UP)
-    return Result(public, links, audit, render(audit, plots), sanitizers, secret)
+    audit = figures.plain(audit)
+    report = render("release.html", audit, statistics={n: m.statistics for n, m in measured.items()})
+    samples = {name: rows[np.arange(min(len(rows), SAMPLE_ROWS))] for name, rows in groups.items()}
+    return Result(public, vectors, links, audit, report, sanitizers, samples, secret)
 
 
-def _table(rows: Sample, classes: Mapping[str, Mapping[str, Classes]]) -> pd.DataFrame:
-    """Sanitized features, then the other groups' labels as classes."""
-    table = rows.features.reset_index(drop=True)
-    for owner, held in rows.labels.items():
-        for kind, label in classes[owner].items():
-            table[label.column] = label.text(getattr(held, kind))
-    return table
+def _views(found: Measured) -> Array | None:
+    """A number for all that each published row can tell: its cell, with its true labels."""
+    release = found.release
+    if release.cells is None or release.synthetic:
+        return release.cells
+    return numbered(np.column_stack([release.cells, release.public.published]))
+
+
+def _links(found: Measured) -> pd.DataFrame:
+    """For each row: its source, its likeliest utility class, each class's chance, and its cell."""
+    label, chances = found.utility.label, np.asarray(found.release.delivered)
+    chances = np.pad(chances, [(0, 0), (0, len(label.names) - chances.shape[1])])
+    links = pd.DataFrame(chances.round(6), columns=[f"P({label.column}={c})" for c in label.names])
+    links.insert(0, label.column, label.text(chances.argmax(1)))
+    links.insert(0, "source_row", found.release.public.table.index, allow_duplicates=True)
+    if (views := _views(found)) is not None:
+        links["cell_id" if label.column.casefold() == "cell" else "cell"] = views
+    return links
+
+
+def _figures(inputs: Inputs, name: str, described: figures.Json, found: Measured) -> figures.Json:
+    """The group's own fields are those of its worst secret."""
+    secrets = {f.label.column: figures.secret_figures(f) for f in found.secrets}
+    gravest, evaluation = worst(found.secrets), found.utility.released
+    verdict = figures.overall(found.secrets) | {
+        "utility": advice.utility(found.utility),
+        "at_home": None,
+    }
+    if found.basis.evidence != "own_rows" and (verdict["leak"] != "none" or not verdict["certified"]):
+        verdict["at_home"] = _at_home(inputs, name, found)
+    labels = described["labels"]
+    before, after = inputs.split.groups[name].features, found.release.public.features
+    sample = slice(None, None, 1 + len(before) // 10_000)
+    return {
+        **described,
+        "labels": labels | {"private": labels["secrets"][list(secrets).index(gravest.label.column)]},
+        "evidence": found.basis.evidence,
+        "attacker_rows": evaluation.attacker_rows,
+        "scored_rows": evaluation.scored_rows,
+        **secrets[gravest.label.column],
+        **figures.utility_figures(found.utility),
+        "distortion": found.statistics.fidelity.distortion,
+        "unchanged_rows": np.isclose(before[sample], after[sample], atol=1e-5).all(axis=1).mean(),
+        "shift": figures.shift_figures(found.basis),
+        "verdict": verdict,
+        "secrets": secrets,
+        "statistics": asdict(found.statistics),
+    }
+
+
+def _at_home(inputs: Inputs, name: str, found: Measured) -> str:
+    """The command with which a group that has its own labels settles any doubt."""
+    study, suffix = inputs.study, "npy" if inputs.dataset.scaling else "csv"
+    words = ["harmonize", "audit", f"public/{name}.{suffix}", "--rows", f"restricted/{name}.rows.csv"]
+    words += ["--truth", "LABELLED_FILE"]
+    for kind, rule in study.groups[name].labels:
+        words += [f"--{kind}", rule_text(rule)]
+    words += ["--person", study.person] if study.person else []
+    if found.release.limits and (odds := getattr(study.build_mechanism(), "odds", None)):
+        words += ["--odds", f"{odds:g}"]
+    return shlex.join([*words, "--out", f"../{name}-checked"])
+
+
+def _cautions(name: str, found: Measured, unchanged: float) -> list[str]:
+    views = _views(found)
+    count = 0 if views is None else len(np.unique(views))
+    warnings = list(advice.cautions(name, found.basis, found.secrets, count))
+    if unchanged > 0.5:
+        warnings.append(f"Group {name}: {unchanged:.0%} of the rows are published unchanged.")
+    return warnings

@@ -1,31 +1,28 @@
-"""One group's fitted mechanism, from a table to a table, and how it is kept in `restricted/`."""
+"""One group's fitted mechanism, applied to later rows."""
 
 import hashlib
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_bytes
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError
-from safetensors import numpy as tensors
 
-from harmonize.data.tables import Codec, ReadOptions, Table, match_name
-from harmonize.data.tables.coders import NumberCoder
-from harmonize.data.tables.options import Kind
+from harmonize.data.tables import Codec, ReadOptions, match_name
 from harmonize.data.tables.spelling import listing, quoted
-from harmonize.errors import InputError
-from harmonize.mechanisms import MECHANISMS, Mechanism
-from harmonize.rows import Array
-from harmonize.study.files import notes_about, read
+from harmonize.errors import InputError, suggest
+from harmonize.mechanisms import Mechanism
+from harmonize.mechanisms.baselines import Identity
+from harmonize.rows import Array, Encoding, Rows
+from harmonize.study.inputs import Inputs
 from harmonize.study.output import ADD_UP
-from harmonize.study.sample import person_keys
-from harmonize.study.spec import suggest
+from harmonize.study.sources import carry, person_keys, read
+from harmonize.study.vectors import Form, read_vectors
+from harmonize.threads import own_threads
 
-FORMAT_VERSION = 1
+SPELLING = {"types", "exact", "missing", "date_order", "placeholder_dates"}  # hold in any file
 
 
 def secret_order(rows: int, secret: bytes) -> Array:
@@ -36,115 +33,102 @@ def secret_order(rows: int, secret: bytes) -> Array:
 
 @dataclass(frozen=True)
 class Sanitizer:
-    codec: Codec
+    group: str
+    codec: Encoding
     mechanism: Mechanism
     person: str | None
     options: ReadOptions  # how the group's file was read
+    suffix: str | None = None  # of that file
+    per_person: list[str] = field(default_factory=list)  # features given once for each person
+    form: Form | None = None  # of vectors
+
+    @classmethod
+    def of(cls, inputs: Inputs, name: str, mechanism: Mechanism) -> Self:
+        study, codec = inputs.study, inputs.split.groups[name].encoding
+        file = next(file for file in inputs.files if name in file.groups)
+        source = study if study.file is not None else study.groups[name]
+        suffix = source.file.suffix.lower() if isinstance(source.file, Path) else None
+        once = [column for column in codec.columns if match_name(column, file.per_person)]
+        options = study.options(source)
+        return cls(name, codec, mechanism, study.person, options, suffix, once, file.form)
 
     def __call__(self, features: pd.DataFrame, persons: Array | None) -> pd.DataFrame:
-        return self.codec.decode(self.mechanism.transform(self.codec.encode(features), persons))
+        rows = Rows.of(self.group, features, {}, persons).encoded(self.codec)
+        if isinstance(self.mechanism, Identity):  # later rows may hold values too rare to publish
+            return self.codec.decode(rows.features)
+        return self.mechanism.publish(rows)[0]
 
-    def apply(self, rows: Path | pd.DataFrame, keep_order: bool) -> tuple[pd.DataFrame, list[str]]:
+    def apply(
+        self, rows: Path | pd.DataFrame | Array, keep_order: bool
+    ) -> tuple[pd.DataFrame | Array, list[str]]:
         """The sanitized features of new rows, and what the user should know about them."""
-        name = "rows" if isinstance(rows, pd.DataFrame) else str(rows)
-        table, persons = self._read(rows, name), None
-        if self.person is not None:
-            column = match_name(self.person, table.frame.columns)
-            persons = person_keys(table.frame[column], column in table.exact, name)
-        used = [match_name(column, table.frame.columns) or column for column in self.codec.columns]
-        warnings = notes_about(table, used)
-        for column, values in self.codec.unseen(table.frame).items():
-            warnings.append(
-                f"Column {column!r} has categories that the mechanism has not seen: "
-                f"{listing(map(quoted, values), 10)}. They count as rare or missing values."
-            )
-        if rest := [column for column in table.frame if column not in used]:
-            warnings.append(f"Left out the columns that are not features: {listing(rest, 10)}.")
-        released = self(table.frame, persons)
+        name, warnings = str(rows) if isinstance(rows, Path) else "rows", list[str]()
+        if isinstance(self.codec, Codec):
+            features, persons = self._table(rows, self.codec, name, warnings)
+        else:
+            features, persons = self._vectors(rows, name), None
+        with own_threads():
+            released = self(features, persons)
         if keep_order:
             warnings.append("The rows keep their order, which can leak. Shuffle before publishing.")
         else:
             released = released.iloc[secret_order(len(released), token_bytes(32))]
         warnings.append(f"The report did not measure these rows. {ADD_UP}")
-        return released.reset_index(drop=True), warnings
+        released = released.reset_index(drop=True)
+        return self.form.array(released) if self.form else released, warnings
 
-    def _read(self, rows: Path | pd.DataFrame, name: str) -> Table:
-        """Read with the study's keys or, if the file is laid out otherwise, as it comes."""
-        needed = [*self.codec.columns, *filter(None, [self.person])]
-        types: dict[str, Kind] = dict.fromkeys(needed, "categorical")
-        for coder in self.codec.coders:
-            if isinstance(coder, NumberCoder):
-                types[coder.name] = "date" if coder.date_unit else "numeric"
-        spelling = self.options.model_dump(include={"exact", "missing", "date_order"})
-        # Rows to skip belong to one file. They come last, since in another they may be data.
-        layout = self.options.model_dump(exclude={"data_row", "footer_rows"})
-        errors = []
-        for keys in (layout, spelling, self.options.model_dump()):
-            options = ReadOptions.model_validate(keys | {"types": self.options.types | types})
-            try:
-                table = read(rows, options, name)
-            except InputError as error:
-                errors.append(error)
-                continue
-            absent = [column for column in needed if not match_name(column, table.frame.columns)]
-            if not absent:
-                return table
-            hint = suggest(absent[0], table.frame.columns)
-            errors.append(InputError(f"{name}: there is no column {absent[0]!r}. {hint}"))
-        raise errors[0]
+    def _vectors(self, rows: Path | pd.DataFrame | Array, name: str) -> pd.DataFrame:
+        features, _ = read_vectors(rows if isinstance(rows, Path) else np.asarray(rows), name)
+        if features.shape[1] != (width := len(self.codec.columns)):
+            raise InputError(f"{name} has {features.shape[1]:,} numbers a row, not {width:,}.")
+        return features
 
-    @classmethod
-    def load(cls, folder: Path, group: str) -> Self:
-        """Load from JSON and safetensors, neither of which can run code."""
-        if not (folder / "manifest.json").is_file():
-            raise InputError(f"{folder} holds no manifest.json. Give the folder that `run` wrote.")
-        try:
-            manifest = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
-            if (version := manifest["format_version"]) != FORMAT_VERSION:
-                raise InputError(
-                    f"{folder} has format version {version}, and this program reads version "
-                    f"{FORMAT_VERSION}. Use the version of Harmonize that wrote it."
-                )
-            if group not in manifest["groups"]:
-                hint = suggest(group, manifest["groups"])
-                raise InputError(f"The release has no group {group!r}. {hint}")
-            if manifest["mechanism"] not in MECHANISMS:
-                raise InputError(f"Import the mechanism {manifest['mechanism']!r} first.")
-            entry, weights = (
-                manifest["groups"][group],
-                (folder / f"{group}.safetensors").read_bytes(),
+    def _table(
+        self, rows: Path | pd.DataFrame | Array, codec: Codec, name: str, warnings: list[str]
+    ) -> tuple[pd.DataFrame, Array | None]:
+        needed = [*codec.columns, *filter(None, [self.person])]
+        keys = self.options.model_dump(include=self._keys_for(rows, codec))
+        keys["types"] = keys["types"] | dict.fromkeys(needed, "categorical") | codec.types
+        table = read(rows, ReadOptions.model_validate(keys), name)
+        for column in (c for c in needed if not match_name(c, table.frame.columns)):
+            hint = suggest(column, table.frame.columns)
+            raise InputError(f"{name}: there is no column {column!r}. {hint}")
+        persons = None if self.person is None else person_keys(table, self.person, name)
+        used = [match_name(column, table.frame.columns) for column in codec.columns]
+        rest = [column for column in table.frame if column not in used]
+        warnings += [note for note in table.without(rest).notes if not note.startswith("`")]
+        for column, values in codec.unseen(table.frame).items():
+            warnings.append(
+                f"Column {column!r} has categories that the mechanism has not seen: "
+                f"{listing(map(quoted, values), 10)}. They count as rare or missing values."
             )
-            if hashlib.sha256(weights).hexdigest() != entry["sha256"]:
-                raise ValueError("checksum")
-            mechanism = MECHANISMS[manifest["mechanism"]](**entry["parameters"])
-            mechanism.restore(tensors.load(weights))
-            codec, options = Codec.from_dict(manifest["codec"]), ReadOptions(**entry["reading"])
-            return cls(codec, mechanism, manifest["person"], options)
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError, FileNotFoundError, SafetensorError):
-            raise InputError(f"{folder} is damaged. Restore it from a copy.") from None
+        if rest:
+            warnings.append(f"Left out the columns that are not features: {listing(rest, 10)}.")
+        features = table.frame[used].set_axis(codec.columns, axis=1)
+        return carry(features, persons, self.per_person), persons
+
+    def _keys_for(self, rows: object, codec: Codec) -> set[str]:
+        """The study's reading keys that hold for these rows.
+
+        A file is taken to be laid out like the study's unless it is of another kind, or its own
+        first line names the features. Then rows are skipped only if they hold no numbers.
+        """
+        if not isinstance(rows, Path) or not rows.is_file():
+            return SPELLING | {"decimal"}
+        text = rows.read_text(self.options.encoding or "utf-8", "replace").strip("\ufeff\n")
+        head, *body = text.split("\n")
+        if not body or not all(match_name(name, _cells(head)) for name in codec.columns):
+            same_kind = self.suffix in (None, rows.suffix.lower())
+            return set(ReadOptions.model_fields) if same_kind else SPELLING
+        keys = SPELLING | {"encoding"}
+        if (self.options.separator or ";") in head:
+            keys |= {"separator", "decimal"}
+        numbers = list(codec.types.values()).count("numeric")
+        for key, line in {"data_row": body[0], "footer_rows": body[-1]}.items():
+            if 2 * sum(bool(re.fullmatch(r"[-+\d.eE]+", cell)) for cell in _cells(line)) < numbers:
+                keys.add(key)
+        return keys
 
 
-def save_sanitizers(sanitizers: Mapping[str, Sanitizer], secret: bytes, folder: Path) -> None:
-    """Write the sanitizers of one run, which share their encoding and kind of mechanism."""
-    groups = {}
-    for name, sanitizer in sanitizers.items():
-        state = {key: array.copy(order="C") for key, array in sanitizer.mechanism.state().items()}
-        weights = tensors.save(state)
-        (folder / f"{name}.safetensors").write_bytes(weights)
-        groups[name] = {
-            "parameters": sanitizer.mechanism.get_params(),
-            "reading": sanitizer.options.model_dump(exclude_defaults=True),
-            "sha256": hashlib.sha256(weights).hexdigest(),
-        }
-    first = next(iter(sanitizers.values()))
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "mechanism": first.mechanism.name,
-        "person": first.person,
-        "groups": groups,
-        "codec": first.codec.to_dict(),
-    }
-    (folder / "manifest.json").write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-    (folder / "secret.key").write_text(secret.hex(), encoding="ascii")
+def _cells(line: str) -> list[str]:
+    return [cell.strip('" ') for cell in re.split(r"[,;\t|]", line)]

@@ -2,50 +2,53 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
     PrivateAttr,
     ValidationError,
-    field_validator,
     model_validator,
 )
 
 from harmonize.data.tables import ReadOptions
-from harmonize.errors import InputError
-from harmonize.mechanisms import MECHANISMS, Mechanism
+from harmonize.errors import InputError, suggest
+from harmonize.mechanisms import Mechanism, registry
+from harmonize.rows import Array
 
-MAX_GROUPS = 10
+MAX_GROUPS, MAX_SECRETS, MAX_CLASSES = 10, 10, 20
 GROUP_NAME = re.compile(r"\w[\w -]{0,63}")  # becomes a file name
 
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that points from a misspelt word to the nearest known one."""
-    by_case = {name.casefold(): name for name in known}
-    if close := get_close_matches(word.casefold(), by_case, n=1):
-        return f"Did you mean {by_case[close[0]]!r}?"
-    names = list(by_case.values())
-    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"
+Model = TypeVar("Model", bound=BaseModel)
 
 
-def _file(value: object) -> Path | pd.DataFrame:
-    if isinstance(value, pd.DataFrame):
-        return value
-    if not isinstance(value, str | PathLike):
-        raise ValueError("must be a path")
-    return Path(value)
+def _path_or(kind: type) -> PlainValidator:
+    def validate(value: object) -> object:
+        if not isinstance(value, str | PathLike | kind):
+            raise ValueError("must be a path")
+        return Path(value) if isinstance(value, str | PathLike) else value
+
+    return PlainValidator(validate)
 
 
-File = Annotated[Path | pd.DataFrame, PlainValidator(_file)]
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _mechanism(value: object) -> object:
+    if not isinstance(value, str | Mechanism):
+        raise ValueError("must be a mechanism's name or, from Python, an instance")
+    return value
 
 
 class Strict(BaseModel):
@@ -62,64 +65,80 @@ class Strict(BaseModel):
         return keys
 
 
+Cut = Annotated[float, Field(allow_inf_nan=False, strict=True)]
+
+
 class Label(Strict):
-    """A column's own classes, a number cut at `above`, or membership of `one_of`."""
+    """A column's own classes, a number cut at `above` or into `bins`, or membership of `one_of`."""
 
     column: str
-    above: float | None = Field(None, allow_inf_nan=False, strict=True)
+    above: Annotated[list[Cut], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    bins: int | None = Field(None, ge=2, le=MAX_CLASSES, strict=True)
     one_of: list[str | bool | int | float] | None = Field(None, min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _column_alone(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if self.above is not None and self.one_of is not None:
-            raise ValueError("give `above` or `one_of`, not both")
+        if len(given := [f"`{key}`" for key in ("above", "bins", "one_of") if getattr(self, key)]) > 1:
+            raise ValueError(f"give {given[0]} or {given[1]}, not both")
+        if self.above and (len(self.above) >= MAX_CLASSES or any(a >= b for a, b in pairwise(self.above))):
+            raise ValueError(f"`above` needs up to {MAX_CLASSES - 1} numbers in rising order")
         return self
 
 
 class Source(Strict, ReadOptions):
     """A file, and how to read it."""
 
-    file: File | None = None
+    file: Annotated[Path | pd.DataFrame, _path_or(pd.DataFrame)] | None = None
+    vectors: Annotated[Path | Array, _path_or(np.ndarray)] | None = None
 
 
-class GroupSpec(Source):
-    private: Label
+def _audit_file(value: Any) -> Any:
+    if isinstance(value, Mapping) and "file" not in value:
+        raise ValueError("needs a `file`")
+    return value if value is None or isinstance(value, Mapping) else {"file": value}
+
+
+AuditFile = Annotated[Source | None, BeforeValidator(_audit_file)]
+
+
+class Group(Source):
+    private: Annotated[list[Label], BeforeValidator(_listed)] = Field(
+        min_length=1, max_length=MAX_SECRETS
+    )
     utility: Label
+    learn_from: Literal["own", "others"] | None = None
+    audit_file: AuditFile = None
 
     @property
-    def labels(self) -> dict[str, Label]:
-        return {"private": self.private, "utility": self.utility}
-
-    @field_validator("private", "utility", mode="before")
-    @classmethod
-    def _column_alone(cls, value: Any) -> Any:
-        return {"column": value} if isinstance(value, str) else value
+    def labels(self) -> list[tuple[str, Label]]:
+        """Each label with its key: the secrets, and last the utility."""
+        return [*(("private", rule) for rule in self.private), ("utility", self.utility)]
 
 
 class Study(Source):
-    groups: dict[str, GroupSpec]
-    audit_file: Source | None = None
+    groups: dict[str, Group]
+    audit_file: AuditFile = None
     person: str | None = None
     ignore: list[str] = []
-    mechanism: str = "certified"
+    mechanism: Annotated[str | Mechanism, PlainValidator(_mechanism)] = "certified"
     budget: float | None = Field(None, ge=0, le=1, strict=True)
     parameters: dict[str, Any] = {}
     seed: int = Field(0, ge=0, lt=2**31, strict=True)
     _folder: Path = PrivateAttr(Path())
 
-    @field_validator("audit_file", mode="before")
-    @classmethod
-    def _path_alone(cls, value: Any) -> Any:
-        if isinstance(value, Mapping) and "file" not in value:
-            raise ValueError("needs a `file`")
-        return value if value is None or isinstance(value, Mapping) else {"file": value}
-
     @model_validator(mode="after")
     def _groups_have_rows(self) -> Self:
-        if not 2 <= len(self.groups) <= MAX_GROUPS:
-            raise ValueError(f"a study needs 2 to {MAX_GROUPS} [groups.NAME] tables")
+        if not 1 <= len(self.groups) <= MAX_GROUPS:
+            raise ValueError(f"a study needs 1 to {MAX_GROUPS} [groups.NAME] tables")
         if len({name.casefold() for name in self.groups}) < len(self.groups):
             raise ValueError("two group names differ only in letter case. Rename one")
+        if self.vectors is not None and self.file is None:
+            raise ValueError("`vectors` belongs beside the `file` that holds their labels")
         for name, group in self.groups.items():
             if not GROUP_NAME.fullmatch(name):
                 raise ValueError(f"group name {name!r} may hold letters, digits, space, _ and -")
@@ -127,9 +146,15 @@ class Study(Source):
                 raise ValueError(
                     f"group {name!r} needs its own `file` or the top-level one, but not both"
                 )
-            if group.file is None and group.model_fields_set & set(ReadOptions.model_fields):
+            if group.file is None and group.model_fields_set & set(Source.model_fields):
                 raise ValueError(f"group {name!r} has no `file`: move its reading keys to the top")
+            if group.learn_from == "others" and len(self.groups) == 1:
+                raise ValueError(f"group {name!r} has no others to learn from. Remove `learn_from`")
         return self
+
+    def own_labels(self, name: str) -> bool:
+        """Whether this group learns from labels on its own rows."""
+        return len(self.groups) == 1 or self.groups[name].learn_from == "own"
 
     def locate(self, file: Path) -> Path:
         return self._folder / file.expanduser()
@@ -143,26 +168,27 @@ class Study(Source):
 
     def build_mechanism(self) -> Mechanism:
         """The unfitted mechanism that the study asks for."""
-        if self.mechanism not in MECHANISMS:
-            hint = suggest(self.mechanism, MECHANISMS)
-            raise InputError(f"`mechanism`: there is no {self.mechanism!r}. {hint}")
-        kind = MECHANISMS[self.mechanism]
-        defaults = kind().get_params()
         given = self.parameters | ({} if self.budget is None else {"budget": self.budget})
-        for key, value in given.items():
-            if key not in defaults:
-                hint = suggest(key, defaults) if defaults else "Remove it."
-                raise InputError(f"Mechanism {self.mechanism!r} has no parameter {key!r}. {hint}")
-            if not _same_kind(value, defaults[key]):
-                raise InputError(f"`parameters.{key}` needs a value like {defaults[key]!r}.")
-        return kind(**given)
+        if isinstance(self.mechanism, str):
+            mechanism = registry.build(self.mechanism, given)
+        else:
+            mechanism = registry.configure(self.mechanism, given)
+        registry.require_secrets(mechanism, max(len(g.private) for g in self.groups.values()))
+        return mechanism
 
 
-def _same_kind(value: object, default: object) -> bool:
-    if isinstance(default, tuple | list):
-        return isinstance(value, tuple | list)
-    kinds = (int, float) if isinstance(default, float) else (type(default),)
-    return default is None or type(value) in kinds
+def validated(model: type[Model], keys: object, name: str) -> Model:
+    """The model made from `keys`, or an error that names the first one at fault."""
+    try:
+        return model.model_validate(keys)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        reason = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "missing":
+            reason = "this key is required"
+        stop = "" if reason.endswith((".", "?")) else "."
+        raise InputError(f"{name}{f', `{key}`' if key else ''}: {reason}{stop}") from None
 
 
 def load_study(study: str | PathLike[str] | Mapping[str, Any]) -> Study:
@@ -177,16 +203,7 @@ def load_study(study: str | PathLike[str] | Mapping[str, Any]) -> Study:
             raise InputError(f"Cannot read the study file {study}: {error.strerror}.") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"{name} is not a TOML file in UTF-8: {error}.") from None
-    try:
-        loaded = Study.model_validate(keys)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        reason = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "missing":
-            reason = "this key is required"
-        stop = "" if reason.endswith((".", "?")) else "."
-        raise InputError(f"{name}{f', `{key}`' if key else ''}: {reason}{stop}") from None
+    loaded = validated(Study, keys, name)
     loaded._folder = folder
     loaded.build_mechanism()
     return loaded

@@ -1,16 +1,44 @@
 """The audit's numbers in plain words. Where the evidence is thin, the words say so."""
 
-from collections.abc import Mapping
-from math import ceil
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, floor
+from typing import Literal
+
+import numpy as np
+
+from harmonize.audit.attacks import ORDER
+from harmonize.audit.metrics import Score
+from harmonize.study.findings import Finding
 
 MARGIN = 0.02  # an attack this close to the floor counts as no leak ...
 DOUBT = 0.05  # ... if its interval also ends this close
 GIVEN_AWAY = 1 / 3  # of the way from chance to certainty, at which the floor itself is a leak
 FEW_ATTACKER_ROWS, FEW_CLASS_ROWS = 500, 30
-METRICS = ("", "_balanced")
+LEVELS = ("none", "unsure", "leak")
 
-Figures = Mapping[str, Any]
+Level = Literal["none", "unsure", "leak"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    leak: Level
+    certified: bool
+    headline: str
+    attack: str
+    exposure: str
+    odds: str | None
+    certificate: str
+
+
+def judge(f: Finding) -> Verdict:
+    (leak, headline), (certified, certificate) = _headline(f), _certificate(f)
+    return Verdict(leak, certified, headline, _attack(f), _exposure(f), _odds(f), certificate)
+
+
+def worst(findings: Sequence[Finding]) -> Finding:
+    """The secret with the gravest verdict and, among those, the one furthest above its line."""
+    return max(findings, key=lambda f: (LEVELS.index(judge(f).leak), _above(f, "value")))
 
 
 def round_up(bound: float) -> str:
@@ -18,95 +46,175 @@ def round_up(bound: float) -> str:
     return f"{ceil(round(bound * 1000, 6)) / 1000:.3f}"
 
 
-def _both(figures: Figures, key: str) -> str:
-    return f"{figures[key]:.3f} (balanced {figures[key + '_balanced']:.3f})"
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.1 else f"{share:.0%}"
 
 
-def _headline(f: Figures) -> tuple[str, str]:
-    secret = repr(f["labels"]["private"]["column"])
-    value = max(f[f"strongest_attack{m}"] - f[f"floor{m}"] for m in METRICS)
-    low, high = (
-        max(f[f"strongest{m}"][end] - f[f"floor{m}"] for m in METRICS) for end in ("low", "high")
-    )
+def _both(score: Score) -> str:
+    return f"{score.plain:.3f} (balanced {score.balanced:.3f})"
+
+
+def _at_most(score: Score) -> str:
+    return f"{round_up(score.plain)} (balanced {round_up(score.balanced)})"
+
+
+def _above(f: Finding, end: str) -> float:
+    leaks = f.secret.strongest, f.secret.strongest_balanced
+    return max(getattr(leak, end) - line for leak, line in zip(leaks, f.line, strict=True))
+
+
+def _beaten(f: Finding, bound: Score) -> bool:
+    return f.secret.strongest.low > bound.plain or f.secret.strongest_balanced.low > bound.balanced
+
+
+def _headline(f: Finding) -> tuple[Level, str]:
+    s, name = f.secret, repr(f.label.column)
+    value, low, high = (_above(f, end) for end in ("value", "low", "high"))
+    beyond = " beyond what `odds` allows" if s.allowed else ""
+    if low > MARGIN and ORDER in (s.strongest.attack, s.strongest_balanced.attack):
+        return "leak", f"The order of the rows leaks {name}. Shuffle them."
     if low > MARGIN:
-        return "leak", f"The sanitized features leak {secret}."
-    floor, chance = f["floor_balanced"], f["majority_balanced"]
-    if floor - chance > GIVEN_AWAY * (1 - chance):
-        return "leak", f"The labels published beside the features give much of {secret} away."
-    if f["shift"]["assumption_fails"]:
-        return "unsure", f"The leak of {secret} is unknown: the audit's rows are unlike this group."
-    few = f["attacker_rows"] < FEW_ATTACKER_ROWS or f["rarest_class_rows"] < FEW_CLASS_ROWS
-    if few or (low <= 0 and high > DOUBT):
-        return "unsure", f"There are too few rows to tell whether {secret} leaks."
-    if value > MARGIN or high > DOUBT:
-        return "unsure", f"The sanitized features may leak {secret}."
-    if f["labels_only"] is None:
-        return "unsure", f"No leak of {secret} found in the features; the whole file is untested."
+        what = "published rows" if f.synthetic else "sanitized features"
+        return "leak", f"The {what} leak {name}{beyond}."
+    if s.floor.balanced - s.majority.balanced > GIVEN_AWAY * (1 - s.majority.balanced):
+        return "leak", f"The labels published beside the features give much of {name} away."
+    if sure := [exposed for exposed in s.exposure if exposed.sure]:
+        return "leak", f"Some people's {name} is exposed, through {f.through(sure[0])}."
+    if f.basis.assumption_fails or f.basis.unlike_rows:
+        return "unsure", f"The leak of {name} is unknown: the audit's rows are unlike this group."
+    if not f.covers_file and value <= MARGIN and high <= DOUBT:
+        return "unsure", f"No leak of {name} found in the features; the whole file is untested."
+
+    for bound in filter(None, (s.exact, f.bound)):  # they settle what an interval leaves open
+        if not _beaten(f, bound):
+            high = min(high, max(b - line for b, line in zip(bound, f.line, strict=True)))
+    counted = s.exact is not None and high <= MARGIN
+    few = f.attacker_rows < FEW_ATTACKER_ROWS or s.rarest_class_rows < FEW_CLASS_ROWS
+    if not counted and (few or (low <= 0 and high > DOUBT)):
+        return "unsure", f"There are too few rows to tell whether {name} leaks{beyond}."
+    if not counted and (value > MARGIN or high > DOUBT or not f.covers_file):
+        return "unsure", f"The sanitized features may leak {name}{beyond}."
+    where = "" if f.basis.evidence == "own_rows" else ", on other people like this group's"
+    rule = "guessing does" if f.line == s.majority else "the published labels alone do"
     return "none", (
-        f"No attack tried reads {secret} much better than the published labels alone do "
-        f"(balanced accuracy {floor:.2f}, where guessing gives {chance:.2f})."
+        f"No attack tried reads {name} much better than {'`odds` allows' if s.allowed else rule}"
+        f"{where} (balanced accuracy {s.strongest_balanced.value:.2f}, where guessing gives "
+        f"{s.majority.balanced:.2f})."
     )
 
 
-def _attack(f: Figures) -> str:
-    found = f"The strongest attack has an accuracy of {_both(f, 'strongest_attack')}."
-    guess = f"Always guessing the most common class gets {_both(f, 'majority')}"
-    if f["labels_only"] is None:
-        return (
-            f"{found} {guess}. This is an estimate from the features of other groups' held-out "
-            "rows. What the published labels reveal, alone or with the features, cannot be "
-            "measured without `audit_file`. Nor can how much of this figure only repeats them."
+def _attack(f: Finding) -> str:
+    s = f.secret
+    text = (
+        f"The strongest attack has an accuracy of {_both(s.strongest_attack)}. Always guessing "
+        f"the most common class gets {_both(s.majority)}"
+    )
+    if s.allowed:
+        text += f", and `odds` allows {_both(s.allowed)}"
+    elif s.labels_only and f.published and not f.synthetic:
+        text += f", and the published labels alone get {_both(s.labels_only)}"
+    if f.raw:
+        text += f". The raw features give {_both(f.raw)}"
+    if s.exact and (f.basis.repeats or not f.basis.own_labels):
+        text += f". Counted on this very file, the best rule for one row gets {_both(s.exact)}"
+    if f.covers_file:
+        return f"{text}."
+    needed = "an `audit_file`" if f.basis.audit_key is None else f"them in `{f.basis.audit_key}`"
+    return (
+        f"{text}. This is an estimate from the features of other people. What the published labels "
+        f"reveal, alone or with the features, cannot be measured without {needed}. Nor can how "
+        "much of this figure only repeats them."
+    )
+
+
+def _exposure(f: Finding) -> str:
+    if not (found := [exposed for exposed in f.secret.exposure if exposed.precision]):
+        return "The attacks found nobody whose row makes a class three times as likely, in odds."
+    return " ".join(
+        f"{'Exposed' if e.sure else 'Perhaps exposed'}: {f.through(e)} marks {percent(e.share)} of "
+        f"the people as {f.label.names[e.code]!r}, and is right for {percent(e.precision or 0)} of "
+        f"them where the base rate is {percent(e.base_rate)}. That finds "
+        f"{percent(e.share_of_class)} of the class."
+        for e in sorted(found, key=lambda e: (not e.sure, -e.share_of_class))[:3]
+    )
+
+
+def _odds(f: Finding) -> str | None:
+    """What is only aimed at, apart from what is counted or certified."""
+    if f.limits is None:
+        return None
+    shown = range(len(f.limits)) if len(f.limits) > 2 else [1]
+    shown = sorted(shown, key=lambda c: -f.limits[c, 0])[:4] if f.limits is not None else []
+
+    def ranges(low: Sequence[str], high: Sequence[str], base: bool) -> str:
+        return "; ".join(
+            f"of {f.label.names[c]!r} "
+            + (f"from {percent(f.limits[c, 0])} to" if base and f.limits is not None else "lies")
+            + f" between {low[c]} and {high[c]}"
+            for c in shown
         )
-    return f"{found} {guess}, and the published labels alone get {_both(f, 'labels_only')}."
+
+    low, high = ([percent(rate) for rate in column] for column in f.limits.T[1:])
+    text = f"Aimed at, not proved: a published row moves the chance {ranges(low, high, True)}."
+    if (cells := f.secret.cells) is None or f.basis.assumption_fails or f.basis.repeats:
+        return text
+    low = [f"{floor(100 * rate)}%" for rate in np.nanmin(cells.low, axis=0)]
+    high = [f"{ceil(100 * rate)}%" for rate in np.nanmax(cells.high, axis=0)]
+    how = "Counted on this file:"
+    if not f.basis.own_labels:
+        how = f"Certified with 95% confidence, {_condition(f)}:"
+    return f"{text} {how} in every cell, the chance {ranges(low, high, False)}."
 
 
-def _certificate(f: Figures, has_audit_file: bool) -> tuple[bool, str]:
-    refusal = "Published file not certified"
-    if f["certificate"] is None:
-        return False, f"{refusal}: this mechanism has no certificate. A better attack may exist."
-    if f["shift"]["assumption_fails"]:
+def _condition(f: Finding) -> str:
+    others = "the other groups' reserved people"
+    if f.basis.audit_key or f.basis.evidence == "own_rows":
+        others = "the audit file's people" if f.basis.audit_key else "the people set aside"
+    return f"if {others} and this group come from one population, their secret included"
+
+
+def _certificate(f: Finding) -> tuple[bool, str]:
+    s, refusal = f.secret, "Published file not certified"
+    if (bound := f.bound or (s.certificate_features and s.certificate_features.bound)) is None:
+        return False, f"{refusal}: this release has no cells to count. A better attack may exist."
+    if f.basis.disputed:
+        names = ", ".join(map(repr, f.basis.disputed))
+        return False, f"{refusal}: the audit file and the groups disagree about {names}."
+    if f.basis.assumption_fails:
         return False, (
             f"{refusal}: the rows behind the certificate can be told apart from this group's, so "
             "its bound does not carry over."
         )
-    key = "certificate_features" if f["labels_only"] is None else "certificate_with_labels"
-    if any(f[f"strongest{m}"]["low"] > f[key + m] for m in METRICS):
+    if _beaten(f, bound):
         return False, f"{refusal}: an attack beat the bound, so one of its assumptions fails."
-    bound = (
-        f"with {f['certificate']['confidence']:.0%} confidence, no classifier that sees one "
-        f"{'row of features' if f['labels_only'] is None else 'published row'} exceeds an accuracy "
-        f"of {round_up(f[key])} (balanced {round_up(f[key + '_balanced'])})"
+    if f.basis.repeats:
+        return False, (
+            f"{refusal}: it holds several rows of one person. No bound is stated for rows, since "
+            "they can be linked, and the number of a person's rows can itself tell."
+        )
+    claim = (
+        f"with 95% confidence, and {_condition(f)}, no classifier of one "
+        f"{'published row' if f.bound else 'row of features'} exceeds an average accuracy of "
     )
-    if min(f[key], f[key + "_balanced"]) >= 0.99:
-        return False, f"{refusal}: the bound excludes nothing, since {bound}."
-    if f["labels_only"] is None:
-        return False, f"{refusal}: that takes an `audit_file`. For the features alone, {bound}."
-    if f["people"] is not None and f["people"] < f["rows"]:
-        return False, f"{refusal}: it holds several rows of one person. For single rows, {bound}."
-    if not has_audit_file:
-        return False, f"Bound from the rows set aside, in place of an `audit_file`: {bound}."
-    return True, f"Published file certified: {bound}."
+    if f.basis.own_labels:
+        claim = (
+            "if an attacker reads one row and knows nothing else about its person, then by an "
+            "exact count of this file the best possible rule has an average accuracy of "
+        )
+    claim += f"{_at_most(bound)}.{_uninformative(bound, f.raw)}"
+    if min(bound) >= 0.99:
+        return False, f"{refusal}: the bound excludes nothing, since {claim}"
+    if f.bound is None:
+        lacking = f"`{f.basis.audit_key}` lacks the labels that this group publishes"
+        why = lacking if f.basis.audit_key else 'that takes an `audit_file`, or "lookalike"'
+        return False, f"{refusal}: {why}. For the features alone, {claim}"
+    if not (f.basis.audit_key or f.basis.own_labels or f.synthetic):
+        return False, f"Bound from the rows set aside, in place of an `audit_file`: {claim}"
+    return True, f"Published file certified: {claim}"
 
 
-def _utility(f: Figures) -> str:
-    useless = f["utility_balanced"] < f["utility_majority_balanced"] + MARGIN
-    label = f["labels"]["utility"]["column"]
-    return (
-        f"{label!r} is predicted with an accuracy of {_both(f, 'utility')}, "
-        f"against {f['utility_raw']:.3f} from the raw rows and {f['utility_majority']:.3f} by "
-        f"guessing.{' That is no better than chance.' if useless else ''}"
-    )
-
-
-def judge(figures: Figures, has_audit_file: bool) -> dict[str, Any]:
-    """The verdict on one group. `leak` is "none", "unsure" or "leak"."""
-    leak, headline = _headline(figures)
-    certified, certificate = _certificate(figures, has_audit_file)
-    return {
-        "leak": leak,
-        "certified": certified,
-        "headline": headline,
-        "attack": _attack(figures),
-        "certificate": certificate,
-        "utility": _utility(figures),
-    }
+def _uninformative(bound: Score, raw: Score | None) -> str:
+    if raw is None or not (loose := [b >= r for b, r in zip(bound, raw, strict=True)]).count(True):
+        return ""
+    which = "That bound" if all(loose) else f"The bound on {'plain' if loose[0] else 'balanced'} accuracy"
+    return f" {which} is uninformative: the attacks read no more than that from the raw features."

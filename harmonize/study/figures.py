@@ -1,0 +1,104 @@
+"""Findings as the plain JSON of `audit.json`. What could not be measured is null."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from harmonize.audit.evaluation import Skill
+from harmonize.audit.metrics import Score
+from harmonize.study.advice import raw_skill
+from harmonize.study.findings import Basis, Finding, Usefulness
+from harmonize.study.verdict import judge, worst
+
+Json = dict[str, Any]
+
+
+def secret_figures(f: Finding) -> Json:
+    s, for_rows = f.secret, not f.basis.repeats
+    features = s.certificate_features and s.certificate_features.bound
+    scores = {
+        "strongest_attack": s.strongest_attack,
+        "majority": s.majority,
+        "labels_only": s.labels_only,
+        "floor": s.floor,
+        "allowed": s.allowed,
+        "exact": s.exact,
+        "private_raw": f.raw,
+        "certificate_features": (features or f.bound) if for_rows else None,
+        "certificate_with_labels": f.bound if for_rows else None,
+    }
+    return {
+        **{key: value for name, score in scores.items() for key, value in _twins(name, score)},
+        "strongest": s.strongest._asdict(),
+        "strongest_balanced": s.strongest_balanced._asdict(),
+        "attacks": {
+            attack: {"accuracy": score.plain, "balanced_accuracy": score.balanced}
+            for attack, score in s.attacks.items()
+        },
+        "rarest_class_rows": s.rarest_class_rows,
+        "exposure": [
+            {"class": f.label.names[e.code], **asdict(e), "through": f.through(e)}
+            for e in s.exposure
+        ],
+        "certificate": _certificate(f),
+        "classes": f.label.names,
+        "aimed_at": f.limits,
+        "cells": s.cells and asdict(s.cells),
+        "verdict": asdict(judge(f)),
+    }
+
+
+def overall(findings: Sequence[Finding]) -> Json:
+    """The verdict on the worst secret. A file is certified only if it is for every one."""
+    certified = all(judge(f).certified for f in findings)
+    return asdict(judge(worst(findings))) | {"certified": certified}
+
+
+def _certificate(f: Finding) -> Json | None:
+    if (found := f.secret.certificate_with_labels or f.secret.certificate_features) is None:
+        return None
+    return {
+        "confidence": 0.95,
+        "rows": found.rows,
+        "cells": found.cells,
+        "worst_cell_rate": found.worst_cell_rate,
+        "worst_cell_rows": found.worst_cell_rows,
+    }
+
+
+def utility_figures(u: Usefulness) -> Json:
+    ours = u.released.utility
+    skills = {"utility": ours.delivered, "utility_analyst": ours.analyst, "utility_raw": raw_skill(u)}
+    figures = dict(_twins("utility_majority", ours.majority))
+    for name, skill in skills.items():
+        keys = (name, f"{name}_balanced", f"{name}_weighted", f"{name}_auroc")
+        figures |= zip(keys, skill or [None] * len(Skill._fields), strict=True)
+    return figures
+
+
+def shift_figures(basis: Basis) -> Json:
+    return {
+        "groups": basis.groups and asdict(basis.groups),
+        "audit_file": basis.audit_file and asdict(basis.audit_file),
+        "disputed_labels": list(basis.disputed),
+        "assumption_fails": basis.assumption_fails,
+    }
+
+
+def _twins(key: str, score: Score | None) -> list[tuple[str, float | None]]:
+    return list(zip((key, f"{key}_balanced"), score or (None, None), strict=True))
+
+
+def plain(value: Any) -> Any:
+    """Python's own types all the way down, with None for NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else repr(value)

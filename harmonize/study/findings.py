@@ -1,0 +1,86 @@
+"""What a verdict rests on: the evaluation of one release, and where its rows came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harmonize.audit.evaluation import Evaluation, Secret
+from harmonize.audit.exposure import Exposure
+from harmonize.audit.metrics import Score
+from harmonize.data.dataset import Classes
+from harmonize.rows import Array
+from harmonize.study.shift import Shift
+
+
+@dataclass(frozen=True)
+class Basis:
+    """How far the rows behind a group's figures can speak for the group."""
+
+    evidence: str = "own_rows"  # or "audit_file", or "other_groups"
+    own_labels: bool = True  # so that the published file itself is counted
+    audit_key: str | None = None  # where the study names the group's audit file
+    groups: Shift | None = None  # against the groups that hold its labels
+    audit_file: Shift | None = None
+    disputed: dict[str, str] = field(default_factory=dict)  # the audit file's labels, and why
+    repeats: bool = False  # whether some person has several rows
+    unlike_rows: bool = False  # whether the scored people have another number of rows each
+
+    @property
+    def assumption_fails(self) -> bool:
+        borrowed = self.audit_file or (self.groups if self.evidence == "other_groups" else None)
+        return bool(self.disputed) or bool(borrowed and borrowed.told_apart)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One secret of one release."""
+
+    label: Classes
+    secret: Secret
+    basis: Basis
+    attacker_rows: int
+    published: Sequence[str]  # the names of the labels that are published with each row
+    synthetic: bool = False
+    raw: Score | None = None  # the strongest attack on the raw features
+    limits: Array | None = None  # each class's base rate, and the least and greatest aimed at
+
+    @property
+    def line(self) -> Score:
+        """What an attack is judged against."""
+        return self.secret.allowed or self.secret.floor
+
+    @property
+    def covers_file(self) -> bool:
+        return self.synthetic or self.secret.labels_only is not None
+
+    @property
+    def bound(self) -> Score | None:
+        """On every reader of a whole row of a random person, if the assumptions hold."""
+        if self.basis.own_labels:
+            return self.secret.exact
+        return self.secret.certificate_with_labels and self.secret.certificate_with_labels.bound
+
+    def through(self, exposed: Exposure) -> str | None:
+        """What exposes these people, in words."""
+        if isinstance(exposed.through, int):
+            return f"the published column {self.published[exposed.through]!r}"
+        words = {
+            "labels": "the published labels together",
+            "both": "the features with the published labels",
+            "order": "the order of the rows",
+            "cell": "the published row",
+            "features": "the features",
+        }
+        return exposed.through and words[exposed.through]
+
+
+@dataclass(frozen=True)
+class Usefulness:
+    """The utility label of one release."""
+
+    label: Classes
+    released: Evaluation
+    raw: Evaluation | None = None
+    constant: bool = False  # whether every row's likeliest class is the same
+    known_rows: int = 0  # that the mechanism could learn the label from
+    tied_to: str | None = None  # a secret that the label closely follows
+    loosen: str | None = None  # the parameter that trades privacy for utility

@@ -1,0 +1,64 @@
+"""Features that come as an array, such as embeddings or images, and go out in the same shape."""
+
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from harmonize.errors import InputError
+from harmonize.rows import Array
+
+MAX_COLUMNS = 4096
+
+
+@dataclass(frozen=True)
+class Form:
+    """The shape of one vector, and the type of its numbers."""
+
+    shape: list[int]
+    dtype: str
+
+    @classmethod
+    def of(cls, array: Array) -> Self:
+        return cls(list(array.shape[1:]), array.dtype.name)
+
+    def array(self, table: pd.DataFrame) -> Array:
+        values, dtype = table.to_numpy(), np.dtype(self.dtype)
+        if dtype.kind == "b":
+            values = values > 0.5
+        elif dtype.kind == "f":
+            values = values.clip(np.finfo(dtype).min, np.finfo(dtype).max) if dtype.itemsize < 4 else values
+        else:
+            values = values.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return np.ascontiguousarray(values, dtype).reshape(len(table), *self.shape)
+
+
+def read_vectors(source: Path | Array, name: str) -> tuple[pd.DataFrame, Form]:
+    """A column of float32 for each number of a vector."""
+    try:
+        array = np.lib.format.open_memmap(source, "r") if isinstance(source, Path) else source
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+    except ValueError:
+        raise InputError(f"{name} is not a whole .npy file of numbers, from numpy.save.") from None
+    if array.ndim < 2 or not array.size or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must hold a vector of numbers for each row, not {array.dtype} in the shape "
+            f"{array.shape}."
+        )
+    if (width := prod(array.shape[1:])) > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has {width:,} numbers a row, past the limit of {MAX_COLUMNS:,}. Reduce them "
+            "first, with principal components for instance."
+        )
+    values = np.array(array.reshape(len(array), width), np.float32)
+    if len(bad := np.flatnonzero(~np.isfinite(values).all(1))):
+        raise InputError(
+            f"{name} has gaps or infinities in {len(bad):,} rows, first in row {bad[0]} (counted "
+            "from 0). Fill them in, or remove those rows."
+        )
+    table = pd.DataFrame(values, columns=[f"v{i}" for i in range(width)], copy=False)
+    return table, Form.of(array)
