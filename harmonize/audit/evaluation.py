@@ -116,7 +116,9 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
         majority=majority,
         labels_only=labels_only,
         floor=majority if release.synthetic or labels_only is None else labels_only,
-        allowed=allowed(release.limits[index]) if release.limits else None,
+        allowed=Score(*map(max, allowed(release.limits[index]), majority))
+        if release.limits
+        else None,
         exact=None if views is None else best_rule(views, truth),
         certificate_features=features,
         certificate_with_labels=with_labels,

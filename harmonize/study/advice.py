@@ -75,7 +75,9 @@ def cautions(name: str, basis: Basis, findings: list[Finding], views: int) -> It
             effect = f"{fails}: give them as `{key}`."
         yield f"Group {name} {_differs(basis.groups, 'the groups that hold its labels')} {effect}"
     if basis.audit_file and basis.audit_file.told_apart:
-        place = "put them in that file's place" if basis.audit_key == key else f"give them as `{key}`"
+        place = (
+            "put them in that file's place" if basis.audit_key == key else f"give them as `{key}`"
+        )
         differs = _differs(basis.audit_file, f"the rows of `{basis.audit_key}`")
         yield f"Group {name} {differs} {fails}: {place}."
     for f in findings:

@@ -66,10 +66,18 @@ def audit_files(
 ) -> Audit:
     if not private or not 1 <= (1 if odds is None else odds) < np.inf:
         raise InputError("Name at least one --private label. --odds, if given, must be 1 or more.")
-    names = [str(f) if isinstance(f, Path) else role for f, role in ((release, "release"), (truth, "truth"))]
-    published, true = _read_release(release, names[0]), read(truth, validated(ReadOptions, reading, "--read"), names[1])
+    names = [
+        str(f) if isinstance(f, Path) else role
+        for f, role in ((release, "release"), (truth, "truth"))
+    ]
+    published, true = (
+        _read_release(release, names[0]),
+        read(truth, validated(ReadOptions, reading, "--read"), names[1]),
+    )
     places, cells = source_rows(rows, len(published.frame), len(true.frame))
-    ours = isinstance(release, Path) and (release.parents[0] / "../restricted/manifest.json").is_file()
+    ours = (
+        isinstance(release, Path) and (release.parents[0] / "../restricted/manifest.json").is_file()
+    )
     if ours and rows is None:
         raise InputError(f"The rows of {release} are shuffled. Give --rows, from restricted/.")
     frame = true.frame.iloc[places].reset_index(drop=True)
@@ -119,7 +127,9 @@ def _read_release(release: Path | pd.DataFrame | Array, name: str) -> Table:
 def _label(
     key: str, rule: Any, truth: pd.DataFrame, name: str, warnings: list[str]
 ) -> tuple[Classes, Array]:
-    label = validated(Label, parse_rule(rule, truth.columns) if isinstance(rule, str) else rule, key)
+    label = validated(
+        Label, parse_rule(rule, truth.columns) if isinstance(rule, str) else rule, key
+    )
     require_column(label.column, key, {name: truth.columns})
     column = truth[match_name(label.column, truth.columns)]
     classes, codes = classify(label, {name: column}, key, warnings)
@@ -136,7 +146,13 @@ def _as_rows(table: pd.DataFrame, persons: Array | None) -> Rows:
         return Rows("", np.zeros((len(table), 1), np.float32), {}, persons, table)
     numbers = varying.select_dtypes(np.float32)
     blocks = [numbers.to_numpy(), varying.isna().loc[:, varying.isna().any()].to_numpy()]
-    if (rest := varying.drop(columns=list(numbers))).dropna(axis=1, how="all").nunique().gt(1).any():
+    if (
+        (rest := varying.drop(columns=list(numbers)))
+        .dropna(axis=1, how="all")
+        .nunique()
+        .gt(1)
+        .any()
+    ):
         blocks.append(Codec.fit(rest, min_count=1).encode(rest))
     labels = {}
     for name, column in rest.items():
@@ -154,7 +170,9 @@ def _judged(
     seen, columns = release.target, list(release.target.rows.labels)
     if utility:  # a release may hold this label itself, which is no prediction
         copy = match_name(utility.column, seen.rows.table.columns)
-        rest = _as_rows(seen.rows.table.drop(columns=copy), seen.rows.persons) if copy else seen.rows
+        rest = (
+            _as_rows(seen.rows.table.drop(columns=copy), seen.rows.persons) if copy else seen.rows
+        )
         release = replace(release, predictions=own_predictions(Seen(rest, seen.truth)))
     found = evaluate({"release": release}, seed=0)["release"]
     limits = release.limits or [None] * len(secrets)

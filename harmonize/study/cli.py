@@ -75,8 +75,7 @@ def check(
 def run(
     study: StudyFile,
     out: Folder,
-    force: Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to create.")]
-Force = False,
+    force: Force = False,
 ) -> None:
     """Sanitize each group's table, attack the result, and write a report."""
     from harmonize.study.inputs import load
@@ -103,8 +102,7 @@ def apply(
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Do not shuffle. Row order can leak.")
     ] = False,
-    force: Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to create.")]
-Force = False,
+    force: Force = False,
 ) -> None:
     """Sanitize new rows with a fitted mechanism."""
     import numpy as np
@@ -139,7 +137,9 @@ def audit(
         ),
     ],
     out: Folder,
-    utility: Annotated[str | None, typer.Option(metavar="LABEL", help="A label to predict.")] = None,
+    utility: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="A label to predict.")
+    ] = None,
     rows: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Each published row's source_row, if they are shuffled."),

@@ -70,7 +70,11 @@ def _certificate(f: Finding) -> Json | None:
 
 def utility_figures(u: Usefulness) -> Json:
     ours = u.released.utility
-    skills = {"utility": ours.delivered, "utility_analyst": ours.analyst, "utility_raw": raw_skill(u)}
+    skills = {
+        "utility": ours.delivered,
+        "utility_analyst": ours.analyst,
+        "utility_raw": raw_skill(u),
+    }
     figures = dict(_twins("utility_majority", ours.majority))
     for name, skill in skills.items():
         keys = (name, f"{name}_balanced", f"{name}_weighted", f"{name}_auroc")

@@ -138,11 +138,15 @@ def _labels(
 def _holding(study: Study, name: str, files: Sequence[File], warnings: list[str]) -> list[File]:
     """The files from which this group's labels are taken."""
     own, rules = study.own_labels(name), study.groups[name].labels
-    sources = [f for f in files if not f.is_audit and (f.key == "file" or (name in f.groups) == own)]
+    sources = [
+        f for f in files if not f.is_audit and (f.key == "file" or (name in f.groups) == own)
+    ]
     audits = [] if own else [file for file in files if file.is_audit]
     for kind, rule in rules:
         key = f"groups.{name}.{kind}"
-        in_own = any(match_name(rule.column, f.summary["columns"]) for f in files if f.groups == [name])
+        in_own = any(
+            match_name(rule.column, f.summary["columns"]) for f in files if f.groups == [name]
+        )
         if in_own and not any(file.find(rule.column) for file in sources):
             raise InputError(
                 f"`{key}`: no other group's file holds the column {rule.column!r}. To learn from "
@@ -161,7 +165,9 @@ def _holding(study: Study, name: str, files: Sequence[File], warnings: list[str]
                 "published."
             )
     if not set(holding) & set(sources):
-        raise InputError(f"No other group's file holds all the label columns of {name!r}. Add them.")
+        raise InputError(
+            f"No other group's file holds all the label columns of {name!r}. Add them."
+        )
     return holding
 
 

@@ -68,7 +68,9 @@ def classify(
                 f"{MIN_CLASS_ROWS} rows. To keep them, pool classes with `one_of`."
             )
     if rule.bins and len(usable) < rule.bins:
-        warnings.append(f"`{key}`: {name!r} has so many ties that it fills only {len(usable)} bins.")
+        warnings.append(
+            f"`{key}`: {name!r} has so many ties that it fills only {len(usable)} bins."
+        )
     _require_one_spelling(Classes(name, usable), by_file)
     return Classes(name, usable), by_file
 

@@ -31,7 +31,10 @@ def intact(release: Path) -> Iterator[None]:
 
 def write_manifest(release: Path, entries: dict[str, Any]) -> None:
     """Write it last, so that it lists every other file."""
-    paths = [MANIFEST, *(path.relative_to(release) for path in release.rglob("*") if path.is_file())]
+    paths = [
+        MANIFEST,
+        *(path.relative_to(release) for path in release.rglob("*") if path.is_file()),
+    ]
     files = sorted(path.as_posix() for path in paths)
     manifest = json.loads(json.dumps({"format_version": FORMAT_VERSION, **entries, "files": files}))
     text = json.dumps(manifest | {"sha256": _checksum(manifest)}, indent=1)
@@ -63,7 +66,11 @@ def _checksum(manifest: dict[str, Any]) -> str:
 def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     files = ["report.html", "audit.json", MANIFEST.as_posix(), "restricted/secret.key"]
     for name, entry in manifest["groups"].items():
-        files += [f"public/{name}.csv", f"restricted/{name}.rows.csv", f"restricted/{name}.safetensors"]
+        files += [
+            f"public/{name}.csv",
+            f"restricted/{name}.rows.csv",
+            f"restricted/{name}.safetensors",
+        ]
         entry["reading"] |= {"placeholder_dates": "keep"}
         entry |= {"suffix": None, "per_person": [], "vectors": None}
     return manifest | {"files": files}

@@ -102,7 +102,11 @@ def _strangers(inputs: Inputs, name: str, basis: Basis) -> Rows | None:
     others = [rows for other, rows in inputs.split.groups.items() if other != name]
     if others and (inputs.dataset.whole or (basis.groups and not basis.groups.told_apart)):
         return join(others)
-    return inputs.split.evidence[name].unseen if basis.audit_key and not basis.assumption_fails else None
+    return (
+        inputs.split.evidence[name].unseen
+        if basis.audit_key and not basis.assumption_fails
+        else None
+    )
 
 
 def _basis(inputs: Inputs, name: str) -> Basis:

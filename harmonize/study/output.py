@@ -61,7 +61,9 @@ def _require_only(folder: Path, written: Iterable[str]) -> None:
     ours = {folder / name for name in written}
     for path in sorted(folder.rglob("*"), reverse=True):
         if path not in ours and path.name != ".DS_Store":
-            raise InputError(f"--force would delete {path}, which Harmonize did not write. Move it.")
+            raise InputError(
+                f"--force would delete {path}, which Harmonize did not write. Move it."
+            )
 
 
 def _prepare(path: Path) -> None:

@@ -16,7 +16,10 @@ def published_labels(inputs: Inputs, name: str) -> list[Classes]:
     return [
         label
         for owner in inputs.split.groups[name].labels
-        for label in (*(interests[owner].secrets if owner != name else ()), interests[owner].utility)
+        for label in (
+            *(interests[owner].secrets if owner != name else ()),
+            interests[owner].utility,
+        )
     ]
 
 

@@ -111,7 +111,9 @@ def run_study(
         public[name], links[name] = table, _links(found).iloc[order].reset_index(drop=True)
     audit["warnings"].append(ADD_UP)
     audit = figures.plain(audit)
-    report = render("release.html", audit, statistics={n: m.statistics for n, m in measured.items()})
+    report = render(
+        "release.html", audit, statistics={n: m.statistics for n, m in measured.items()}
+    )
     samples = {name: rows[np.arange(min(len(rows), SAMPLE_ROWS))] for name, rows in groups.items()}
     return Result(public, vectors, links, audit, report, sanitizers, samples, secret)
 
@@ -144,14 +146,17 @@ def _figures(inputs: Inputs, name: str, described: figures.Json, found: Measured
         "utility": advice.utility(found.utility),
         "at_home": None,
     }
-    if found.basis.evidence != "own_rows" and (verdict["leak"] != "none" or not verdict["certified"]):
+    if found.basis.evidence != "own_rows" and (
+        verdict["leak"] != "none" or not verdict["certified"]
+    ):
         verdict["at_home"] = _at_home(inputs, name, found)
     labels = described["labels"]
     before, after = inputs.split.groups[name].features, found.release.public.features
     sample = slice(None, None, 1 + len(before) // 10_000)
     return {
         **described,
-        "labels": labels | {"private": labels["secrets"][list(secrets).index(gravest.label.column)]},
+        "labels": labels
+        | {"private": labels["secrets"][list(secrets).index(gravest.label.column)]},
         "evidence": found.basis.evidence,
         "attacker_rows": evaluation.attacker_rows,
         "scored_rows": evaluation.scored_rows,
@@ -169,7 +174,13 @@ def _figures(inputs: Inputs, name: str, described: figures.Json, found: Measured
 def _at_home(inputs: Inputs, name: str, found: Measured) -> str:
     """The command with which a group that has its own labels settles any doubt."""
     study, suffix = inputs.study, "npy" if inputs.dataset.scaling else "csv"
-    words = ["harmonize", "audit", f"public/{name}.{suffix}", "--rows", f"restricted/{name}.rows.csv"]
+    words = [
+        "harmonize",
+        "audit",
+        f"public/{name}.{suffix}",
+        "--rows",
+        f"restricted/{name}.rows.csv",
+    ]
     words += ["--truth", "LABELLED_FILE"]
     for kind, rule in study.groups[name].labels:
         words += [f"--{kind}", rule_text(rule)]

@@ -43,7 +43,9 @@ def tell_apart(a: Rows, b: Rows, interests: Mapping[str, Interests], seed: int) 
         return Shift(float(found), False, {})
     columns = {name: binned(column, 10) for name, column in rows.table.items()} | labels
     distances = pd.Series({name: _distance(codes, side) for name, codes in columns.items()})
-    return Shift(float(found), True, distances[distances > distances.max() / 4].nlargest(4).to_dict())
+    return Shift(
+        float(found), True, distances[distances > distances.max() / 4].nlargest(4).to_dict()
+    )
 
 
 def disagreements(
@@ -74,7 +76,9 @@ def _relation_differs(
     truth, held = np.concatenate([y[0][1::2], y[1][1::2]]), np.vstack([x[0][1::2], x[1][1::2]])
     in_file = np.arange(len(truth)) < len(y[0]) // 2
     areas, surprise = [], []
-    for answer in predict([Problem(a[::2], b[::2], held) for a, b in zip(x, y, strict=True)], seed, MODELS):
+    for answer in predict(
+        [Problem(a[::2], b[::2], held) for a, b in zip(x, y, strict=True)], seed, MODELS
+    ):
         shares = np.mean(list(answer.values()), axis=0)
         shares = np.pad(shares, [(0, 0), (0, max(0, truth.max() + 1 - shares.shape[1]))])
         right = shares[np.arange(len(truth)), truth]

@@ -88,7 +88,10 @@ def given_once(frame: pd.DataFrame, persons: Array | None, labels: Iterable[str]
     if persons is None or not found:
         return []
     first = frame[found].notna().any(axis=1).to_numpy()
-    if pd.Index(persons[first]).has_duplicates or not np.isin(persons[~first], persons[first]).any():
+    if (
+        pd.Index(persons[first]).has_duplicates
+        or not np.isin(persons[~first], persons[first]).any()
+    ):
         return []
     return [name for name, column in frame[~first].items() if column.isna().all()]
 

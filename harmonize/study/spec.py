@@ -83,9 +83,14 @@ class Label(Strict):
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if len(given := [f"`{key}`" for key in ("above", "bins", "one_of") if getattr(self, key)]) > 1:
+        if (
+            len(given := [f"`{key}`" for key in ("above", "bins", "one_of") if getattr(self, key)])
+            > 1
+        ):
             raise ValueError(f"give {given[0]} or {given[1]}, not both")
-        if self.above and (len(self.above) >= MAX_CLASSES or any(a >= b for a, b in pairwise(self.above))):
+        if self.above and (
+            len(self.above) >= MAX_CLASSES or any(a >= b for a, b in pairwise(self.above))
+        ):
             raise ValueError(f"`above` needs up to {MAX_CLASSES - 1} numbers in rising order")
         return self
 

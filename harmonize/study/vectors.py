@@ -30,7 +30,11 @@ class Form:
         if dtype.kind == "b":
             values = values > 0.5
         elif dtype.kind == "f":
-            values = values.clip(np.finfo(dtype).min, np.finfo(dtype).max) if dtype.itemsize < 4 else values
+            values = (
+                values.clip(np.finfo(dtype).min, np.finfo(dtype).max)
+                if dtype.itemsize < 4
+                else values
+            )
         else:
             values = values.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         return np.ascontiguousarray(values, dtype).reshape(len(table), *self.shape)

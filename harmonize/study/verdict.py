@@ -15,6 +15,7 @@ MARGIN = 0.02  # an attack this close to the floor counts as no leak ...
 DOUBT = 0.05  # ... if its interval also ends this close
 GIVEN_AWAY = 1 / 3  # of the way from chance to certainty, at which the floor itself is a leak
 FEW_ATTACKER_ROWS, FEW_CLASS_ROWS = 500, 30
+SHOWN_CLASSES = 4  # the commonest; the report draws more
 LEVELS = ("none", "unsure", "leak")
 
 Level = Literal["none", "unsure", "leak"]
@@ -141,29 +142,27 @@ def _exposure(f: Finding) -> str:
 
 def _odds(f: Finding) -> str | None:
     """What is only aimed at, apart from what is counted or certified."""
-    if f.limits is None:
+    if (limits := f.limits) is None:
         return None
-    shown = range(len(f.limits)) if len(f.limits) > 2 else [1]
-    shown = sorted(shown, key=lambda c: -f.limits[c, 0])[:4] if f.limits is not None else []
-
-    def ranges(low: Sequence[str], high: Sequence[str], base: bool) -> str:
-        return "; ".join(
-            f"of {f.label.names[c]!r} "
-            + (f"from {percent(f.limits[c, 0])} to" if base and f.limits is not None else "lies")
-            + f" between {low[c]} and {high[c]}"
-            for c in shown
-        )
-
-    low, high = ([percent(rate) for rate in column] for column in f.limits.T[1:])
-    text = f"Aimed at, not proved: a published row moves the chance {ranges(low, high, True)}."
-    if (cells := f.secret.cells) is None or f.basis.assumption_fails or f.basis.repeats:
+    shown = np.argsort(-limits[:, 0])[:SHOWN_CLASSES] if len(limits) > 2 else [1]
+    base, low, high = ([percent(rate) for rate in column] for column in limits.T)
+    moves = (
+        f"{f.label.names[c]!r} from {base[c]} to between {low[c]} and {high[c]}" for c in shown
+    )
+    text = (
+        f"Aimed at, not proved: a published row moves the chance that {f.label.column!r} is "
+        f"{'; '.join(moves)}."
+    )
+    if (cells := f.secret.cells) is None or f.basis.assumption_fails:
+        return text
+    if f.basis.repeats and not f.basis.own_labels:
         return text
     low = [f"{floor(100 * rate)}%" for rate in np.nanmin(cells.low, axis=0)]
     high = [f"{ceil(100 * rate)}%" for rate in np.nanmax(cells.high, axis=0)]
-    how = "Counted on this file:"
-    if not f.basis.own_labels:
-        how = f"Certified with 95% confidence, {_condition(f)}:"
-    return f"{text} {how} in every cell, the chance {ranges(low, high, False)}."
+    ranges = "; ".join(f"{f.label.names[c]!r} between {low[c]} and {high[c]}" for c in shown)
+    if f.basis.own_labels:
+        return f"{text} Counted on this file, every cell has {ranges}."
+    return f"{text} Certified with 95% confidence, {_condition(f)}: every cell has {ranges}."
 
 
 def _condition(f: Finding) -> str:
@@ -216,5 +215,9 @@ def _certificate(f: Finding) -> tuple[bool, str]:
 def _uninformative(bound: Score, raw: Score | None) -> str:
     if raw is None or not (loose := [b >= r for b, r in zip(bound, raw, strict=True)]).count(True):
         return ""
-    which = "That bound" if all(loose) else f"The bound on {'plain' if loose[0] else 'balanced'} accuracy"
+    which = (
+        "That bound"
+        if all(loose)
+        else f"The bound on {'plain' if loose[0] else 'balanced'} accuracy"
+    )
     return f" {which} is uninformative: the attacks read no more than that from the raw features."
