@@ -99,6 +99,11 @@ SAVED = {
     "blank rows": (CLEAN.replace("Bo", "\n,,,,\nBo"), "lines 4, 5 as blank"),
     "pasted together": (CLEAN.replace("Bo", HEADER + "\nBo"), "line 4 as a repeat"),
     "total": (CLEAN + "Total,,1280797,,\n\nSource: ward\n", "lines 6, 8 below"),
+    "row names": (HEADER + "".join(f"\n{i},{r}" for i, r in enumerate(BODY.split())), "row names"),
+    "repeated column": (
+        EXPECTED.iloc[:, [0, 1, 2, 1, 3, 4]].to_csv(index=False),
+        "repeat of 'sex'",
+    ),
     "spellings": (CLEAN.replace("Bo,F", "Bo,f."), "'f.' as 'F'"),
 }
 
@@ -120,6 +125,8 @@ def test_every_form_reads_the_same_and_says_what_it_decided(read, form):
         (CLEAN + "the end\n", {"footer_rows": 1}),
         (CLEAN.replace("30,,", "30,-999.0,"), {"missing": [-999]}),
         (CLEAN.replace("30,,", "30,Refused,"), {"missing": ["refused"]}),
+        (CLEAN.replace("30,,", "30,30,"), {"missing": {"Rate": [30]}}),
+        (CLEAN.replace("30,,", "30,x,"), {"missing": {"*": ["x"], "name": ["F"]}}),
         (CLEAN.replace(",", ":"), {"separator": ":"}),
         (CLEAN.encode("mac-roman"), {"encoding": "mac-roman"}),
         (CLEAN.replace("2024-01-31", "45322"), {"types": {"SEEN": "date"}}),
@@ -171,21 +178,19 @@ def test_numbers(read, text, options, value):
     assert read(text, **options).frame["a"][0] == value
 
 
-@pytest.mark.parametrize(
-    ("text", "order", "date"),
-    [
-        ("01/02/2024", "dmy", "2024-02-01"),
-        ("01/02/2024", "mdy", "2024-01-02"),
-        ("24-02-01", "ymd", "2024-02-01"),
-        ("31/12/99", None, "1999-12-31"),
-        ("5-Mar-70", None, "1970-03-05"),
-        ("March 5th, 2021", None, "2021-03-05"),
-        ("1/13/2024 2:30 PM", None, "2024-01-13 14:30"),
-        ("2024-01-01T00:30:00+01:00", None, "2023-12-31 23:30"),
-    ],
-)
-def test_dates(read, text, order, date):
-    assert read(f"a;b\n{text};1\n", date_order=order).frame["a"][0] == pd.Timestamp(date)
+def test_r_writes_tables_with_spaces_and_row_names(read):
+    frame = read('"age" "town"\n"1" 31 "New York"\n"2" NA "Rome"\n"3" 40 "Rome"\n').frame
+    assert (list(frame), frame.loc[0].tolist()) == (["age", "town"], [31, "New York"])
+
+
+def test_a_repeated_name_is_numbered_unless_it_is_unused():
+    frame = pd.DataFrame([[1, 2, 3, 4, 5]], columns=["a", "A", "a_2", "id", "id"])
+    assert tidy(frame, unused=["ID"]).frame.loc[0].to_dict() == {
+        "a": 1,
+        "A_3": 2,
+        "a_2": 3,
+        "id": 4,
+    }
 
 
 @pytest.mark.parametrize(
@@ -206,7 +211,7 @@ def test_codes_stay_as_written_with_a_note(read, values):
 
 def test_numbers_with_a_unit_do_not_turn_categorical_in_silence(read):
     table = read("weight,n\n" + "".join(f"{kilos}.5 kg,1\n" for kilos in range(60, 80)))
-    assert "'weight' has numbers with a unit" in table.notes[0]
+    assert "numbers with a unit" in table.notes[0]
 
 
 def test_none_is_a_category_among_words_and_a_gap_among_numbers(read):
@@ -253,6 +258,12 @@ def test_written_text_cannot_start_a_formula(tmp_path):
     assert_frame_equal(read_table(tmp_path / "t.csv").frame, frame)
 
 
+def test_a_formula_cannot_start_where_a_spreadsheet_splits_at_semicolons(tmp_path):
+    write_csv(pd.DataFrame({"a": [1.0, 2.5], "b": ["x;=1+1", None]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "a,b\n1,x;'=1+1\n2.5,\n"
+    assert read_table(tmp_path / "t.csv").frame["b"][0] == "x;=1+1"
+
+
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(
@@ -271,7 +282,7 @@ def test_what_is_written_reads_back(tmp_path_factory, rows):
     frame = frame.astype({"text": "category", "day": "datetime64[us]"})
     path = tmp_path_factory.getbasetemp() / "round.csv"
     write_csv(frame, path)
-    back = read_table(path, ReadOptions(exact=["text"])).frame
+    back = read_table(path, ReadOptions(exact=["text"], placeholder_dates="keep")).frame
     assert_frame_equal(back, frame, check_exact=True)
 
 

@@ -1,8 +1,8 @@
 """Bad or ambiguous input gives one message that names the place and the fix."""
 
-import contextlib
 import gzip
 import io
+import pickle
 import zipfile
 
 import numpy as np
@@ -67,14 +67,14 @@ BAD = {
     "infinite": (TEXT.replace("25,", "-inf,"), {}, ["line 7", "infinite"]),
     "overflow": (TEXT.replace("25,", "1e999,"), {}, ["line 7", "infinite"]),
     "two units": ("a,b\n$1,x\n€2,y\n", {}, ["line 3", "unit"]),
-    "same name": ("age,Age\n1,2\n", {}, ["'Age'", "column 2"]),
+    "name short": ("a,b\n1,2,3\n1,5,6\n", {}, ["one name short", "3 names", "`columns`"]),
     "decimal": ("a;b\n1.234;x\n", {}, ["line 2", "'1.234'", "`decimal`"]),
     "two marks": ("a;b\n1.5;x\n2.5;x\n3,5;x\n", {}, ["line 4", "`decimal`"]),
     "date order": ("a,b\n01/02/2024,1\n", {}, ["line 2", "`date_order`"]),
     "year first or last": ("a,b\n24-01-31,1\n", {}, ['"dmy" or "ymd"']),
     "no such day": ("a,b\n2024-01-01,1\n2024-13-01,1\n", {}, ["line 3", "not a date"]),
     "binary": (b"\x00\x01\x81\xff", {}, ["`encoding`"]),
-    "xls": (b"\xd0\xcf\x11\xe0....", {}, ["xlsx"]),
+    "xls": (b"\xd0\xcf\x11\xe0....", {}, ["workbook", "locked"]),
     "members": (archive("a.csv", "b.csv"), {}, ["'a.csv', 'b.csv'", "`member`"]),
     "sheets": (workbook("a", "b"), {}, ["'a', 'b'", "`sheet`"]),
     "no such sheet": (FORMATS["xlsx"], {"sheet": "z"}, ["'z'", "'a'"]),
@@ -89,6 +89,47 @@ def test_message_names_the_cause(tmp_path, case):
     content, options, words = BAD[case]
     message = refusal(tmp_path, content, **options)
     assert all(word in message for word in words), message
+
+
+ADVICE = {
+    "cut off": {"footer_rows": 1},
+    "stray": {"missing": {"age": ["2S"]}},
+    "stray first": {"types": {"age": "categorical"}},
+    "frequent stray": {"missing": ["refused"]},
+    "infinite": {"missing": ["-inf"]},
+    "overflow": {"missing": ["1e999"]},
+    "name short": {"columns": ["a", "b", "c"]},
+    "decimal": {"decimal": ","},
+    "date order": {"date_order": "mdy"},
+    "year first or last": {"date_order": "ymd"},
+    "no such day": {"missing": ["2024-13-01"]},
+    "members": {"member": "b.csv"},
+    "sheets": {"sheet": "b"},
+}
+
+
+@pytest.mark.parametrize("case", ADVICE)
+def test_the_key_that_a_message_names_settles_it(tmp_path, case):
+    (key,) = ADVICE[case]
+    assert f"`{key}`" in refusal(tmp_path, BAD[case][0])
+    assert len(read_table(tmp_path / "ward.csv", ReadOptions(**ADVICE[case])).frame)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (gzip.compress(b"X\n\0\0\0\3\0\4"), "R data"),
+        (pickle.dumps(FRAME), "pickle"),
+        (FRAME.to_json(orient="records"), "JSON"),
+        (FRAME.to_html(), "HTML"),
+        (b"SQLite format 3\0", "SQLite"),
+        (b"%PDF-1.7\n", "PDF"),
+        (archive("word/document.xml"), "Word"),
+    ],
+    ids=lambda value: value if len(value) < 8 else "",
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, content, name):
+    assert f"{name}) is not read" in refusal(tmp_path, content)
 
 
 @pytest.mark.parametrize("form", ["gzip", "zip", "xlsx", "parquet"])
@@ -106,15 +147,18 @@ def test_limits(tmp_path, monkeypatch, form, limit):
     assert f"{LIMITS[limit]:,} {limit}" in refusal(tmp_path, FORMATS[form])
 
 
-@pytest.mark.parametrize("form", FORMATS)
-def test_damage_never_ends_in_another_exception(tmp_path, form):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("form", ["gzip", "zip", "xlsx"])
+def test_a_damaged_file_with_a_checksum_is_refused_or_read_right(tmp_path, form):
+    rng, path, refused = np.random.default_rng(0), tmp_path / "t", 0
     for _ in range(12):
         data = np.frombuffer(FORMATS[form], np.uint8).copy()
-        data[rng.integers(len(data), size=2)] = rng.integers(256, size=2)
-        (tmp_path / "t").write_bytes(data.tobytes())
-        with contextlib.suppress(InputError):
-            read_table(tmp_path / "t")
+        data[rng.integers(4, len(data), size=2)] ^= 0xFF
+        path.write_bytes(data.tobytes())
+        try:
+            assert read_table(path).frame.to_dict("list") == FRAME.to_dict("list")
+        except InputError:
+            refused += 1
+    assert refused
 
 
 def test_missing_file(tmp_path):
@@ -127,7 +171,6 @@ def test_missing_file(tmp_path):
     [
         (pd.DataFrame({"a": [1, np.inf]}), "north: row 2, column 'a'.*infinite"),
         (pd.DataFrame({"a": [[1], [2]]}), "lists"),
-        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "two columns"),
         (pd.DataFrame({"a": []}), "no rows"),
         ([[1, 2]], "DataFrame"),
     ],

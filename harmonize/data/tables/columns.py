@@ -1,20 +1,16 @@
-"""Decide what a column of text is: numbers, dates or categories."""
+"""Decide what a column is: numbers, dates or categories."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from harmonize.data.tables.dates import (
-    has_short_year,
-    looks_like_date,
-    parse_dates,
-    possible_orders,
-)
+from harmonize.data.tables import dates
+from harmonize.data.tables.grid import SPACE, cell_text
 from harmonize.data.tables.numerals import matches, parse_numbers, units
-from harmonize.data.tables.options import Kind, ReadOptions
+from harmonize.data.tables.options import ReadOptions
 from harmonize.data.tables.spelling import (
     counted,
     is_identifier,
@@ -23,7 +19,7 @@ from harmonize.data.tables.spelling import (
     quoted,
     respellings,
 )
-from harmonize.data.tables.table import categorical
+from harmonize.data.tables.table import Note, categorical
 from harmonize.data.tables.writer import unescape
 from harmonize.errors import InputError
 
@@ -34,33 +30,47 @@ CODE = r"[A-HJ-NP-Z][A-Z]?\d\d[\d.]*"  # V57 or E878.1; a leading I or O is a mi
 MEASURE = r"[-+]?\d[\d.,]* ?[\pL°][\pL/²³.]*"  # 72.5 kg
 
 
-class TextColumn:
-    """A column as its distinct values and a code for each row, so each value is parsed once."""
+def already_typed(name: str, column: pd.Series, options: ReadOptions) -> pd.Series | None:
+    """Plain numbers and dates as they are, which is quick. None for what needs a closer look."""
+    declared, kind = options.types.get(name), column.dtype.kind
+    if kind == "M" and declared in (None, "date") and not options.markers(name):
+        found = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+        return None if dates.is_placeholder(found).any() else pd.Series(found)
+    if kind not in "iuf" or declared not in (None, "numeric"):
+        return None
+    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    if column.dtype == "float32":  # 0.1 and not 0.10000000149
+        numbers = np.asarray(pa.array(column.to_numpy()).cast(pa.string()).cast(pa.float64()))
+    numbers = np.where(np.isin(numbers, _gap_numbers(name, options)), np.nan, numbers)
+    too_large = (np.abs(numbers) >= (np.inf if kind == "f" else 2**53)).any()
+    large = map(cell_text, numbers[numbers > 1.9e7][:100])
+    packed = not declared and any(re.fullmatch(dates.PACKED, text) for text in large)
+    return None if too_large or packed else pd.Series(numbers)
 
-    def __init__(
-        self,
-        name: str,
-        values: pd.Series,
-        codes: np.ndarray,
-        options: ReadOptions,
-        where: Callable[[int], str],
-    ) -> None:
-        self.name, self.values, self.codes = name, values, codes
-        self.options, self.where = options, where
-        self.counts = np.bincount(codes, minlength=len(values))
-        self.exact = name in options.exact
-        markers = {marker.strip() for marker in options.missing}
-        self.gap = _among(values, markers | ({""} if self.exact else GAPS))
-        self.number_gap = self.gap | _among(values, NUMBER_GAPS)
-        self.declared: Kind | None = "categorical" if self.exact else options.types.get(name)
+
+class Column:
+    """A column as its distinct texts and a code for each row, so each value is parsed once."""
+
+    def __init__(self, name: str, column: pd.Series, options: ReadOptions, unused: bool) -> None:
+        try:
+            self.codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        except TypeError:
+            if not unused:
+                raise InputError(f"column {name!r} holds lists or records. Flatten it.") from None
+            self.codes, distinct = pd.factorize(column.map(str))
+        if distinct.dtype != "str":
+            distinct = [cell_text(value, options.decimal) for value in distinct]
+        self.values = pd.Series(distinct, dtype="str").fillna("").str.strip(SPACE)
+        self.name, self.lines, self.options, self.notes = name, column.index, options, list[str]()
+        self.counts = np.bincount(self.codes, minlength=len(self.values))
+        self.declared, self.exact = options.types.get(name), name in options.exact
+        self.gap = self._among({*options.markers(name), *([""] if self.exact else GAPS)})
+        self.number_gap = self.gap | self._among(NUMBER_GAPS)
 
     @cached_property
     def numbers(self) -> dict[str, np.ndarray]:
         """Each distinct value as a number, for either decimal mark."""
-        readings = {mark: np.full(len(self.values), np.nan) for mark in ".,"}
-        for mark, numbers in parse_numbers(self.values[~self.number_gap]).items():
-            readings[mark][~self.number_gap] = numbers
-        return readings
+        return parse_numbers(self.values.mask(self.number_gap))
 
     def decimal_evidence(self) -> str | None:
         """The decimal mark, if this column is mostly numbers and only one mark reads them."""
@@ -71,38 +81,38 @@ class TextColumn:
             return None
         return "." if point > comma else ","
 
-    def convert(self, decimal: str | None, notes: list[str]) -> pd.Series:
+    def convert(self, decimal: str | None) -> pd.Series:
         """The typed column. `decimal` is the mark to assume where its values fit both."""
-        if self.declared == "categorical":
-            return self._categories(notes)
-        if self.declared == "date":
-            return self._dates(notes)
+        if self.declared in ("categorical", "date"):
+            return self._dates() if self.declared == "date" else self.categories()
         if self.gap.all():
-            notes.append(f"Column {self.name!r} has no values.")
+            self._note(" has no values.")
         if self.declared == "numeric" or self.gap.all():
-            return self._numbers(decimal, notes)
+            return self._numbers(decimal)
+        if self._bare_dates():
+            self._note(" is read as dates, though it could be numbers or codes; see `types`.")
+            return self._dates()
         is_number = ~(np.isnan(self.numbers["."]) & np.isnan(self.numbers[","]))
         if self._mostly(is_number):
-            if reason := self._why_codes(is_number):
-                notes.append(f"Column {self.name!r} is read as categorical: {reason}; see `types`.")
-                return self._categories(notes)
-            return self._numbers(decimal, notes)
-        is_date = looks_like_date(self.values)
-        if self._mostly(is_date):
-            return self._dates(notes)
-        for what, found in [("numbers", is_number), ("dates", is_date)]:
-            if found.any() and (~found & ~self.number_gap).any():
-                notes.append(
-                    f"Column {self.name!r} mixes {what} and text, so it is read as categorical; "
-                    "see `types` and `missing`."
-                )
-        measured = matches(self.values, MEASURE)
-        if measured.sum() > 10 and self._mostly(measured):
-            notes.append(
-                f"Column {self.name!r} has numbers with a unit, so it is read as categorical; "
-                "remove the unit to read them as numbers."
-            )
-        return self._categories(notes)
+            if not (reason := self._why_codes(is_number)):
+                return self._numbers(decimal)
+        elif self._mostly(is_date := matches(self.values, f"{dates.DATE}|0000-00-00.*")):
+            return self._dates()
+        elif (found := is_number | is_date).any() and (~found & ~self.number_gap).any():
+            reason = "it mixes numbers or dates with text, which `missing` can make gaps"
+        elif (measured := matches(self.values, MEASURE)).sum() > 10 and self._mostly(measured):
+            reason = "it has numbers with a unit, which must be removed to read them as numbers"
+        else:
+            reason = "it mixes numbers and dates" if is_number.any() and is_date.any() else None
+        if reason:
+            self._note(f" is read as categorical: {reason}; see `types`.")
+        return self.categories()
+
+    def _among(self, markers: set[str]) -> np.ndarray:
+        return matches(self.values, f"(?i:{'|'.join(map(re.escape, markers))})")
+
+    def _note(self, text: str) -> None:
+        self.notes.append(Note.on(self.name, f"Column {self.name!r}{text}"))
 
     def _mostly(self, fits: np.ndarray) -> bool:
         """Whether the values that do not fit are strays rather than categories."""
@@ -112,113 +122,108 @@ class TextColumn:
         few_spellings = strays.sum() <= 3 and fits.sum() > 20
         return bool(good and (few_rows or few_spellings))
 
+    def _bare_dates(self) -> bool:
+        fits = matches(self.values, f"{dates.PACKED}|{dates.YEAR_MONTH}") & ~self.number_gap
+        if not fits.any() or matches(self.values[fits], dates.SEASON).all():
+            return False
+        neutral = self.number_gap | matches(self.values, rf"{dates.NO_DATE}|9999\d+|{dates.DATE}")
+        return bool(self.counts[~fits & ~neutral].sum() <= self.counts[fits].sum() / 9)
+
     def _why_codes(self, is_number: np.ndarray) -> str | None:
-        strays = self.values[~is_number & ~self.number_gap]
+        numbers, strays = self.values[is_number], self.values[~is_number & ~self.number_gap]
         if len(strays):
-            return (
-                "it mixes numbers with codes that have a letter"
-                if matches(strays, CODE).all()
-                else None
-            )
-        numbers = self.values[is_number]
+            return "it has codes with a letter" if matches(strays, CODE).all() else None
         if matches(numbers, r"0\d+").any() and matches(numbers, r"\d+").all():
             return "its leading zeros suggest codes"
-        large = np.abs(self.numbers["."][is_number]) >= 2**53
-        if large.any() and matches(numbers, r"[+-]?\d+").all():
+        if (np.abs(self.numbers["."]) >= 2**53).any() and matches(numbers, r"[+-]?\d+").all():
             return "its whole numbers are too long to compute with exactly"
         return None
 
-    def _refuse(self, bad: np.ndarray, problem: str) -> InputError:
-        row = int(np.argmax(bad[self.codes]))
-        value, others = quoted(self.values.iloc[self.codes[row]]), self.counts[bad].sum() - 1
-        more = f" (and {others:,} more)" if others else ""
-        return InputError(f"{self.where(row)}, column {self.name!r}: {value}{more} {problem}")
+    def _refuse(self, bad: np.ndarray, problem: str) -> None:
+        if bad.any():
+            row, others = int(np.argmax(bad[self.codes])), self.counts[bad].sum() - 1
+            value = quoted(self.values[self.codes[row]]) + f" (and {others:,} more)" * bool(others)
+            where = f"{self.lines.name} {self.lines[row]}, column {self.name!r}"
+            raise InputError(f"{where}: {value} {problem}")
 
-    def _refuse_strays(self, unread: np.ndarray, what: str, key: str) -> None:
-        if (strays := unread & ~self.number_gap).any():
-            keys = f"`{key}`" + " and `header_row`" * bool(strays[self.codes[0]])
-            raise self._refuse(
-                strays,
-                f"is not {what}. Correct it, list it under `missing`, check {keys}, "
-                'or make the column "categorical" under `types`.',
-            )
+    def _refuse_strays(self, strays: np.ndarray, what: str, key: str) -> None:
+        keys = f"`{key}`" + " and `header_row`" * bool(strays[self.codes[0]])
+        fix = (
+            f'list it under `missing`, check {keys}, or make the column "categorical" under `types`'
+        )
+        self._refuse(strays, f"is not {what}. Correct it, {fix}.")
 
-    def _note_gaps(self, gap: np.ndarray, notes: list[str]) -> None:
+    def _note_gaps(self, gap: np.ndarray) -> None:
         if (marked := gap & (self.values != "").to_numpy()).any():
-            markers = listing(map(quoted, self.values[marked]))
             rows = counted(self.counts[marked].sum(), "row")
-            notes.append(f"Column {self.name!r}: read {markers} as a gap in {rows}.")
+            self._note(f": read {listing(map(quoted, self.values[marked]))} as a gap in {rows}.")
 
-    def _numbers(self, assumed: str | None, notes: list[str]) -> pd.Series:
-        mark = self.options.decimal or self.decimal_evidence() or self._settle_mark(assumed, notes)
-        numbers = self.numbers[mark]
-        self._refuse_strays(np.isnan(numbers), "a number", "decimal")
-        if np.isinf(numbers).any():
-            raise self._refuse(
-                np.isinf(numbers), "is infinite. Correct it, or list it under `missing`."
-            )
-        if found := units(self.values[~self.number_gap]):
-            if len(found) > 1:
-                odd = self.values.str.contains(found[1], regex=False).to_numpy()
-                raise self._refuse(odd, f"is in another unit than {found[0]}. Use one unit.")
-            notes.append(f"Column {self.name!r}: dropped the sign {found[0]} and kept the numbers.")
-        gap = self.number_gap | np.isin(numbers, gap_numbers(self.options))
-        self._note_gaps(gap, notes)
+    def _numbers(self, assumed: str | None) -> pd.Series:
+        numbers = self.numbers[
+            self.options.decimal or self.decimal_evidence() or self._mark(assumed)
+        ]
+        gap = self.number_gap | np.isin(numbers, _gap_numbers(self.name, self.options))
+        self._refuse_strays(np.isnan(numbers) & ~gap, "a number", "decimal")
+        self._refuse(
+            np.isinf(numbers) & ~gap, "is infinite. Correct it, or list it under `missing`."
+        )
+        if found := units(self.values[~gap]):
+            odd = self.values.str.contains(found[-1], regex=False).to_numpy() & (len(found) > 1)
+            self._refuse(odd, f"is in another unit than {found[0]}. Use one unit.")
+            self._note(f": dropped the sign {found[0]} and kept the numbers.")
+        self._note_gaps(gap)
         return pd.Series(np.where(gap, np.nan, numbers)[self.codes])
 
-    def _settle_mark(self, assumed: str | None, notes: list[str]) -> str:
+    def _mark(self, assumed: str | None) -> str:
         """Choose between the readings of 1,234 or 1.234, when no value in the column does."""
         point, comma = self.numbers["."], self.numbers[","]
         differ = (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
-        if not differ.any():
-            return assumed or "."
         if assumed is None:
-            problem = 'may have a decimal mark or a thousands mark. Set `decimal` to "." or ",".'
-            raise self._refuse(differ, problem)
-        if assumed == "," or self.values[differ].str.contains(",").any():
-            notes.append(
-                f"Column {self.name!r}: took {assumed!r} as the decimal mark; see `decimal`."
+            self._refuse(
+                differ, 'may have a decimal or a thousands mark. Set `decimal` to "." or ",".'
             )
-        return assumed
+        elif differ.any() and (assumed == "," or self.values[differ].str.contains(",").any()):
+            self._note(f": took {assumed!r} as the decimal mark; see `decimal`.")
+        return assumed or "."
 
-    def _dates(self, notes: list[str]) -> pd.Series:
-        values = self.values.where(~self.number_gap, "")
-        given = self.options.date_order
-        readings = {
-            o: parse_dates(values, o) for o in ([given] if given else possible_orders(values))
-        }
-        failures = {order: np.isnat(dates).sum() for order, dates in readings.items()}
+    def _dates(self) -> pd.Series:
+        gap, given = self.number_gap | matches(self.values, dates.NO_DATE), self.options.date_order
+        values = self.values.mask(gap, "")
+        orders = [given] if given else dates.possible_orders(values)
+        readings = {order: dates.parse_dates(values, order) for order in orders}
+        failures = {order: np.isnat(found).sum() for order, found in readings.items()}
         best, *tied = (order for order in readings if failures[order] == min(failures.values()))
-        dates = readings[best]
+        found = readings[best]
         for order in tied:
-            if (differ := (dates != readings[order]) & ~np.isnat(dates)).any():
-                problem = f'reads two ways. Set `date_order` to "{best}" or "{order}".'
-                raise self._refuse(differ, problem)
+            differ = (found != readings[order]) & ~np.isnat(found)
+            self._refuse(differ, f'reads two ways. Set `date_order` to "{best}" or "{order}".')
         if not (given or tied):
-            notes.append(f'Column {self.name!r}: read dates as "{best}"; see `date_order`.')
-        self._refuse_strays(np.isnat(dates), "a date", "date_order")
-        if has_short_year(values):
-            notes.append(f"Column {self.name!r}: read two-digit years as 1969 to 2068.")
-        self._note_gaps(self.number_gap, notes)
-        return pd.Series(dates[self.codes])
+            self._note(f': read dates as "{best}"; see `date_order`.')
+        self._refuse_strays(np.isnat(found) & ~gap, "a date", "date_order")
+        if matches(values, dates.SHORT_YEAR).any():
+            self._note(": read two-digit years as 1969 to 2068.")
+        if self.options.placeholder_dates == "gap":
+            gap |= dates.is_placeholder(found)
+        markers = pd.Series(self.options.markers(self.name), dtype="str")
+        gap |= np.isin(
+            found, dates.parse_dates(markers[matches(markers, r"\d{4}-\d\d-\d\d")], best)
+        )
+        self._note_gaps(gap)
+        return pd.Series(np.where(gap, np.datetime64("NaT", "us"), found)[self.codes])
 
-    def _categories(self, notes: list[str]) -> pd.Series:
+    def categories(self) -> pd.Series:
         labels = unescape(self.values).str.normalize("NFC").where(~self.gap)
         if not self.exact and not is_identifier(len(labels), len(self.codes)):
             counts = pd.Series(self.counts).groupby(labels).sum()
             if changes := respellings(counts.to_dict()):
-                notes.append(merge_note(self.name, changes))
+                self.notes.append(Note.on(self.name, merge_note(self.name, changes)))
                 labels = labels.map(changes).fillna(labels)
-        self._note_gaps(self.gap, notes)
+        self._note_gaps(self.gap)
         return categorical(labels, self.codes)
 
 
-def _among(values: pd.Series, markers: set[str]) -> np.ndarray:
-    return matches(values, f"(?i:{'|'.join(map(re.escape, markers))})")
-
-
-def gap_numbers(options: ReadOptions) -> np.ndarray:
+def _gap_numbers(name: str, options: ReadOptions) -> np.ndarray:
     """The `missing` markers that are numbers, so that -999 covers -999.0 too."""
-    if not options.missing:
+    if not (markers := options.markers(name)):
         return np.empty(0)
-    return parse_numbers(pd.Series(options.missing, dtype="str"))[options.decimal or "."]
+    return parse_numbers(pd.Series(markers, dtype="str"))[options.decimal or "."]

@@ -1,4 +1,4 @@
-"""Dates as people write them."""
+"""Dates as people and programs write them."""
 
 import numpy as np
 import pandas as pd
@@ -6,20 +6,24 @@ import pandas as pd
 from harmonize.data.tables.numerals import matches
 
 ZONE = r"(?: ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?))?"
-TIME = rf"(?:(?:T|,? +)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?{ZONE})?"
-YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
-YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
-SHORT_YEAR = r"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}\.?"
-DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+TIME = rf"(?:(?:[T:]|,? +)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?{ZONE})?"
+MON, MM = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", "(?:0[1-9]|1[0-2])"
+MONTH, DAY, YEAR = rf"{MON}[A-Za-z]{{0,6}}\.?", r"\d\d?(?:st|nd|rd|th|\.)?", r"(?:19|20)\d\d"
 DAY_AND_MONTH = rf"(?:[A-Za-z]{{3,9}},? )?(?:{DAY}[- /]{MONTH}|{MONTH} {DAY}),?"
-NAMED = rf"{DAY_AND_MONTH}[- /](?:\d{{4}}|\d\d)"
-SERIAL = r"\d{5}(?:\.\d+)?"  # days, as a spreadsheet counts them
+NAMED = rf"(?:{DAY_AND_MONTH}[- /]|\d\d?{MON})"  # all but the year
+SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d|{NAMED}\d\d){TIME}"
+DATE = (
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|(?:\d\d?[-/.]\d\d?[-/.]|{NAMED})\d{{4}}){TIME}|{SHORT_YEAR}"
+)
+# These could be numbers or codes, so a column needs nine in ten of them to be taken for dates.
+CLOCK = rf"(?:[T_ ]?(?:[01]\d|2[0-3]):?[0-5]\d(?::?[0-5]\d(?:\.\d+)?)?{ZONE})?"
+PACKED = rf"{YEAR}{MM}(?:0[1-9]|[12]\d|3[01]){CLOCK}"
+YEAR_MONTH = rf"{YEAR}(?:[-/]{MM}|[mM](?:{MM}|[1-9]))|{MM}/{YEAR}|{MON}[a-z]{{0,6}}[- ]?{YEAR}"
+SEASON = "|".join(f"20{year:02}[-/]{year + 1:02}" for year in range(12))  # 2010-11 is no month
+NO_DATE = r"0000-00-00.*|9999-99-99|0+|9{8}"
+# With a declared type: any packed date, 202401, and a spreadsheet's count of days.
+DECLARED, SERIAL = rf"\d{{8}}{CLOCK}|{YEAR}{MM}", r"\d{5}(?:\.\d+)?"
 SERIAL_EPOCH = np.datetime64("1899-12-30")
-
-
-def looks_like_date(values: pd.Series) -> np.ndarray:
-    return matches(values, f"(?:{YEAR_FIRST}|{YEAR_LAST}|{SHORT_YEAR}|{NAMED}){TIME}")
 
 
 def possible_orders(values: pd.Series) -> list[str]:
@@ -27,38 +31,38 @@ def possible_orders(values: pd.Series) -> list[str]:
     return ["dmy", "mdy"] + ["ymd"] * bool(matches(values, rf"\d\d-\d\d-\d\d{TIME}").any())
 
 
-def has_short_year(values: pd.Series) -> bool:
-    return bool(matches(values, rf"(?:{SHORT_YEAR}|{DAY_AND_MONTH}[- /]\d\d){TIME}").any())
+def is_placeholder(dates: np.ndarray) -> np.ndarray:
+    """The dates that databases write for "none yet" and "unknown"."""
+    ends = (dates >= np.datetime64("2999")) | (dates < np.datetime64("0002"))
+    return ends | (dates == np.datetime64("1753")) | (dates == SERIAL_EPOCH)
 
 
 def parse_dates(values: pd.Series, order: str) -> np.ndarray:
-    """The values as datetime64, in UTC if they name a zone; NaT where they are not dates.
-
-    Forms that pass for numbers, 20240131 and a spreadsheet's 45322, are read too.
-    """
-    valid = looks_like_date(values) | matches(values, r"\d{8}")
-    text = values.where(valid)
-    if order == "ymd":
-        text = text.str.replace(r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)(\D|$)", r"\2/\3/\1\4", regex=True)
-    swap = r"\3-\2-\1\4" if order == "dmy" else r"\3-\1-\2\4"
+    """The values as datetime64, in UTC if they name a zone; NaT where they are not dates."""
+    text = values.where(matches(values, f"{DATE}|{YEAR_MONTH}|{DECLARED}"))
+    swap = {"dmy": r"\3-\2-\1\4", "mdy": r"\3-\1-\2\4", "ymd": r"\1-\2-\3\4"}[order]
     for pattern, replacement in [
-        (r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(\D|$)", swap),
+        (r"^(\d{4})[-/mM]?(\d\d?)$", r"\1-\2-01"),
+        (r"^(\d\d)/(\d{4})$", r"\2-\1-01"),
+        (r"^([A-Za-z]+)[- ]?(\d{4})$", r"1 \1 \2"),
+        (r"^(\d{8})[T_ ]?(\d)", r"\1T\2"),
+        (r"^(\d\d?)([A-Za-z]{3})(\d+)[: ]?", r"\1 \2 \3 "),
+        (r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})(\D|$)", swap if order == "dmy" else r"\3-\1-\2\4"),
+        (r"^(\d\d?)[-/.](\d\d?)[-/.](\d\d)(\D|$)", swap),
         (r"^(69|[7-9]\d)(-\d\d?-)", r"19\1\2"),  # two-digit years run from 1969 to 2068
         (r"^(\d\d)(-\d\d?-)", r"20\1\2"),
         (rf"^({DAY_AND_MONTH})[- /](69|[7-9]\d)\b", r"\1 19\2"),
         (rf"^({DAY_AND_MONTH})[- /](\d\d)\b", r"\1 20\2"),
     ]:
         text = text.str.replace(pattern, replacement, regex=True)
-    dates = _convert(text, "ISO8601")
     # The slow, lenient parser would swap a day and a month, so it gets no month above 12.
-    rest = np.isnat(dates) & valid & ~matches(text, r"\d{4}[-/.](?:1[3-9]|[2-9]\d).*|\d{8}")
-    dates[rest] = _convert(text[rest], "mixed")
+    text = text.mask(matches(text, r"\d{4}[-/.]?(?:1[3-9]|[2-9]\d).*"))
+    dates = np.full(len(text), np.datetime64("NaT", "us"))
+    for style in ["ISO8601", "%d %b %Y %H:%M:%S", "mixed"]:
+        rest = np.isnat(dates)
+        found = pd.to_datetime(text[rest], format=style, errors="coerce", utc=True)
+        dates[rest] = found.dt.tz_localize(None).to_numpy("datetime64[us]")
     serial = matches(values, SERIAL)
     seconds = (values[serial].to_numpy(dtype=float) * 86_400).round()
     dates[serial] = SERIAL_EPOCH + seconds.astype("timedelta64[s]")
     return dates
-
-
-def _convert(text: pd.Series, style: str) -> np.ndarray:
-    dates = pd.to_datetime(text, format=style, errors="coerce", utc=True)
-    return np.array(dates.dt.tz_localize(None), dtype="datetime64[us]")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 
@@ -42,18 +43,18 @@ def find_header(grid: Grid, rows: np.ndarray, options: ReadOptions) -> tuple[int
 def _position(grid: Grid, rows: np.ndarray, line: int, key: str) -> int:
     found = rows[grid.lines[rows] == line]
     if not len(found):
-        raise InputError(f"`{key}` is {line}, but that {grid.unit} is empty.")
+        raise InputError(f"`{key}` is {line}, but that {grid.lines.name} is empty.")
     return int(found[0])
 
 
 def _guess(grid: Grid, rows: np.ndarray, options: ReadOptions) -> tuple[int | None, int]:
     sample = [[fold_value(cell) for cell in grid.row(row)] for row in rows]
-    profile = _Profile(sample, {fold_value(marker) for marker in options.missing})
+    profile = _Profile(sample, {fold_value(marker) for marker in chain(*options.gaps.values())})
     widths, filled = grid.widths[rows], grid.filled[rows]
     width, full = commonest(widths), commonest(filled)
 
     def is_title(i: int) -> bool:
-        if widths[i] < width and grid.unit == "line":
+        if widths[i] < width:
             return sample[i][0].startswith("#") or filled[i] <= max(1, width // 2)
         return filled[i] <= max(1, full // 3) < full and not profile.votes(sample[i])[1]
 

@@ -1,10 +1,10 @@
 """Find the table in a grid, and account for every row that is left out of it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
-import pyarrow.compute as pc
+import pandas as pd
 
 from harmonize.data.tables.grid import Grid, commonest
 from harmonize.data.tables.header import find_header, is_figure
@@ -17,16 +17,12 @@ REMARK = re.compile(r"#|\*|(sources?|notes?):|\(\d+ rows")
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?")
 
 
-@dataclass(frozen=True)
-class Layout:
-    names: list[str]  # empty where a column has no name
-    rows: np.ndarray  # positions of the data rows in the grid
+def find_table(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    """The rows of data as text, indexed by their place in the file."""
 
-
-def find_layout(grid: Grid, options: ReadOptions, notes: list[str]) -> Layout:
     def skip(rows: np.ndarray, why: str) -> None:
         if len(rows):
-            unit = grid.unit + "s" * (len(rows) > 1)
+            unit = grid.lines.name + "s" * (len(rows) > 1)
             notes.append(f"Skipped {unit} {listing(grid.lines[rows])} {why}.")
 
     rows = np.flatnonzero(grid.filled)
@@ -36,7 +32,9 @@ def find_layout(grid: Grid, options: ReadOptions, notes: list[str]) -> Layout:
     above, rows = rows[(rows < start) & (rows != header)], rows[rows >= start]
     skip(above, "above the data, as a title or a second header; see `header_row` and `data_row`")
     if header is not None:
-        repeats = _copies(grid, rows, header)
+        repeats = rows  # files that were pasted together repeat their header
+        for j, name in enumerate(grid.row(header)):
+            repeats = repeats[grid.column(j, repeats) == name]
         skip(repeats, "as a repeat of the header")
         rows = rows[~np.isin(rows, repeats)]
     footer = _footer_rows(grid, rows) if options.footer_rows is None else options.footer_rows
@@ -46,32 +44,46 @@ def find_layout(grid: Grid, options: ReadOptions, notes: list[str]) -> Layout:
     skip(below, "below the data, as a total or a remark; see `footer_rows`")
     skip(np.flatnonzero(grid.filled[start : rows[-1]] == 0) + start, "as blank")
 
-    width = _width(grid, rows, header)
-    _check_widths(grid, rows, width)
-    if width == 1 and grid.unit == "line":
+    names = _names(grid, rows, header, options, notes)
+    _check_widths(grid, rows, len(names))
+    cells = {j: grid.column(j, rows) for j, name in enumerate(names) if name is not None}
+    if empty := [j for j in cells if not names[j] and (cells[j] == "").all()]:
+        notes.append(f"Skipped {counted(len(empty), 'column')} with no name or values.")
+    frame = pd.DataFrame(cells).drop(columns=empty)
+    return frame.rename(columns=names.__getitem__).set_axis(grid.lines[rows])
+
+
+def _names(
+    grid: Grid, rows: np.ndarray, header: int | None, options: ReadOptions, notes: list[str]
+) -> Sequence[str | None]:
+    """A name for each cell of a row, or None to drop it. Trailing separators add no cell."""
+    width = min(commonest(grid.widths[rows]), int(grid.used[rows].max()))
+    if width == 1 and grid.lines.name == "line":
         notes.append("Found only one column; see `separator`.")
+    names = [f"column_{j + 1}" for j in range(width)]
+    if header is not None:
+        names = grid.row(header)[: max(grid.used[header], width)]
+    short = len(names) + 1 == commonest(grid.used[rows])
     if options.columns is not None:
-        if len(options.columns) != width:
+        if len(options.columns) != (width := len(names) + short):
             found = counted(width, "column")
             raise InputError(f"has {found}, but `columns` names {len(options.columns)}.")
         if options.header_row is None:
             first = "no header" if header is None else f"a header on {grid.where(header)}"
             notes.append(f"Took the names from `columns`, and found {first}; see `header_row`.")
-        return Layout(list(options.columns), rows)
+        return options.columns
     if header is None:
         notes.append(
             f"No header, so the columns are called column_1 to column_{width}. "
             "`columns` names them; `header_row` points at a header."
         )
-        return Layout([f"column_{j + 1}" for j in range(width)], rows)
-    return Layout((grid.row(header) + [""] * width)[:width], rows)
-
-
-def _copies(grid: Grid, rows: np.ndarray, header: int) -> np.ndarray:
-    """Files that were pasted together repeat their header."""
-    for position, name in enumerate(grid.row(header)):
-        rows = rows[np.asarray(pc.equal(grid.column(position, rows), name), dtype=bool)]
-    return rows
+    elif short:
+        problem, fix = "The header is one name short", f"give all {width} names under `columns`"
+        if not grid.column(0, rows).is_unique:
+            raise InputError(f"{problem}, on {grid.where(header)}. Correct it, or {fix}.")
+        notes.append(f"{problem}, so the first cells are skipped as R's row names; else {fix}.")
+        return [None, *names]
+    return names
 
 
 def _footer_rows(grid: Grid, rows: np.ndarray) -> int:
@@ -93,20 +105,8 @@ def _footer_rows(grid: Grid, rows: np.ndarray) -> int:
     return len(rows) - end + (end > 1 and totals == [end - 1])
 
 
-def _width(grid: Grid, rows: np.ndarray, header: int | None) -> int:
-    """The number of columns. Separators that trail the header or the rows add none."""
-    if grid.unit == "row":
-        return int(max(grid.used[rows].max(), 0 if header is None else grid.used[header]))
-    usual = min(commonest(grid.widths[rows]), int(grid.used[rows].max()))
-    if header is None:
-        return usual
-    return int(max(grid.used[header], min(grid.widths[header], usual)))
-
-
 def _check_widths(grid: Grid, rows: np.ndarray, width: int) -> None:
-    ragged = grid.used[rows] > width
-    if grid.unit == "line":  # a sheet does not store the empty cells that end a row
-        ragged |= grid.widths[rows] < width
+    ragged = (grid.used[rows] > width) | (grid.widths[rows] < width)
     if not ragged.any():
         return
     row = rows[ragged][0]

@@ -31,7 +31,7 @@ def parse_numbers(values: pd.Series) -> dict[str, np.ndarray]:
         values = _undecorated(values)
         return {decimal: _parse(values, decimal) for decimal in ".,"}
     # Plain numbers, the common case. Only a short one like 1.234 has a second reading.
-    dotted = np.asarray(values.str.contains(".", regex=False))
+    dotted = np.asarray(values.str.contains(".", regex=False, na=False))
     short = dotted & np.asarray(values.str.len() <= len("-123.456"))
     comma = np.where(dotted, np.nan, point)
     comma[short] = _parse(values[short], ",")
@@ -66,4 +66,4 @@ def _parse(values: pd.Series, decimal: str) -> np.ndarray:
 
 
 def _floats(digits: pd.Series) -> np.ndarray:
-    return np.array(pc.cast(pa.array(digits, pa.large_string()), pa.float64()))
+    return np.array(pc.cast(pa.array(digits, pa.large_string()), pa.float64()), float)

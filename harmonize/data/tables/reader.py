@@ -1,24 +1,23 @@
 """From a file or a DataFrame to a typed table."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from itertools import count
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from harmonize.data.tables.columns import TextColumn, gap_numbers
-from harmonize.data.tables.delimited import read_delimited
-from harmonize.data.tables.grid import SPACE, Grid, cell_text
-from harmonize.data.tables.layout import find_layout
+from harmonize.data.tables import formats
+from harmonize.data.tables.columns import Column, already_typed
+from harmonize.data.tables.grid import SPACE
+from harmonize.data.tables.layout import find_table
 from harmonize.data.tables.limits import check_shape
 from harmonize.data.tables.options import DEFAULTS, ReadOptions
-from harmonize.data.tables.sources import is_workbook, read_parquet, read_workbook, unpack
-from harmonize.data.tables.spelling import counted, fold_value, match_name, suggestion
-from harmonize.data.tables.table import Note, Table, as_categorical
+from harmonize.data.tables.sources import opening, unpack
+from harmonize.data.tables.spelling import fold_value, match_name, suggestion
+from harmonize.data.tables.table import Note, Table
+from harmonize.data.tables.text import read_delimited
 from harmonize.data.tables.writer import unescape
 from harmonize.errors import InputError
 
@@ -26,17 +25,29 @@ from harmonize.errors import InputError
 def read_table(
     path: str | Path, options: ReadOptions = DEFAULTS, *, unused: Iterable[str] = ()
 ) -> Table:
-    """Read CSV, TSV, xlsx or Parquet, which may be inside gzip or zip."""
+    """Read a file in any format of docs/tables.md. No value in an `unused` column is an error."""
     notes: list[str] = []
     with _blaming(str(path)):
-        data = unpack(Path(path), options, notes)
-        if data.startswith(b"PAR1"):
-            return _from_frame(read_parquet(data), options, notes, unused)
-        if is_workbook(data):
-            return _from_grid(read_workbook(data, options, notes), {"."}, options, notes, unused)
-        grid, separator = read_delimited(data, options, notes)
-        # Whoever separates with commas is unlikely to use them as the decimal mark.
-        return _from_grid(grid, {"."} if separator == "," else set(), options, notes, unused)
+        kind, data = unpack(Path(path), options.member, notes)
+        if kind == "text":
+            grid, separator = read_delimited(data, options, notes)
+            # Whoever separates with commas is unlikely to use them as the decimal mark.
+            marks = "." if separator == "," else ""
+            return _typed(find_table(grid, options, notes), options, notes, unused, marks)
+        with opening(kind):
+            if kind == "workbook":
+                frame = find_table(formats.read_workbook(data, options, notes), options, notes)
+            elif kind == "Parquet":
+                frame = formats.read_parquet(data)
+            elif kind == "ARFF":
+                frame = formats.read_arff(data, options, notes)
+            else:
+                frame = formats.read_statistical(kind, data, Path(path), options, notes)
+        if kind != "workbook":
+            frame = _numbered(frame)
+        return _typed(
+            frame, options if kind == "Parquet" else _stated(frame, options), notes, unused
+        )
 
 
 def tidy(
@@ -50,10 +61,7 @@ def tidy(
     with _blaming(name):
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"expected a pandas DataFrame, not {type(frame).__name__}.")
-        stated = {str(n): "categorical" for n, dtype in frame.dtypes.items() if dtype == "category"}
-        return _from_frame(
-            frame, options.model_copy(update={"types": stated | options.types}), [], unused
-        )
+        return _typed(_numbered(frame), _stated(frame, options), [], unused)
 
 
 @contextmanager
@@ -64,141 +72,70 @@ def _blaming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from None
 
 
-def _from_grid(
-    grid: Grid, marks: set[str], options: ReadOptions, notes: list[str], unused: Iterable[str]
-) -> Table:
-    layout = find_layout(grid, options, notes)
-    cells = {j: grid.column(j, layout.rows).dictionary_encode() for j in range(len(layout.names))}
-    kept = [j for j in cells if layout.names[j] or cells[j].dictionary.to_pylist() != [""]]
-    if len(kept) < len(cells):
-        notes.append(f"Skipped {counted(len(cells) - len(kept), 'column')} with no name or values.")
-    names, unused = _clean_names([layout.names[j] for j in kept], notes, unused)
-    options = _for_names(options, list(names), notes)
-    columns: dict[str, TextColumn | pd.Series] = {
-        name: TextColumn(
-            name,
-            pd.Series(cells[j].dictionary, dtype="str"),
-            cells[j].indices.to_numpy(),
-            options,
-            lambda row: grid.where(layout.rows[row]),
-        )
-        for name, j in ((name, kept[i]) for name, i in names.items())
-    }
-    return _convert(columns, marks, options, notes, unused)
+def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
 
 
-def _from_frame(
-    frame: pd.DataFrame, options: ReadOptions, notes: list[str], unused: Iterable[str]
+def _stated(frame: pd.DataFrame, options: ReadOptions) -> ReadOptions:
+    """Columns that come as categories stay so, unless `types` says otherwise."""
+    stated = {str(n): "categorical" for n, dtype in frame.dtypes.items() if dtype == "category"}
+    return options.model_copy(update={"types": stated | options.types})
+
+
+def _typed(
+    frame: pd.DataFrame,
+    options: ReadOptions,
+    notes: list[str],
+    unused: Iterable[str],
+    marks: str = ".",
 ) -> Table:
+    """Type every column. The index says where each row is in the file.
+
+    If the format's decimal `marks` and all clear columns agree on one, it settles the unclear.
+    """
     if frame.empty:
         raise InputError("has no rows of data, or no columns.")
     check_shape(*frame.shape)
-    names, unused = _clean_names([str(name) for name in frame.columns], notes, unused)
-    options = _for_names(options, list(names), notes)
-    columns = {}
-    for name, j in names.items():
-        column = frame.iloc[:, j].reset_index(drop=True)
+    columns, unused = _by_name(frame, list(unused), notes)
+    for key, names in [("types", options.types), ("missing", options.gaps.keys() - {"*"})]:
+        for name in (name for name in names if not match_name(name, columns)):
+            text = f"`{key}` names {name!r}, which is not here.{suggestion(name, columns)}"
+            notes.append(Note.on(name, text))
+    options = options.for_columns(list(columns))
+    typed = {name: already_typed(name, column, options) for name, column in columns.items()}
+    rest = [Column(n, columns[n], options, n in unused) for n in columns if typed[n] is None]
+    evidence = {*marks, *filter(None, (column.decimal_evidence() for column in rest))}
+    decimal = evidence.pop() if len(evidence) == 1 else None
+    for column in rest:
         try:
-            columns[name] = _frame_column(name, column, options)
-        except InputError:
-            if name not in unused:
-                raise
-            columns[name] = _frame_column(name, column.map(str), options)
-    return _convert(columns, {"."}, options, notes, unused)
-
-
-def _frame_column(name: str, column: pd.Series, options: ReadOptions) -> TextColumn | pd.Series:
-    """Keep a column that already has its type; send any other through the rules for text."""
-    declared = "categorical" if name in options.exact else options.types.get(name)
-    if column.dtype.kind == "M" and declared in (None, "date"):
-        dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-        return dates.astype("datetime64[us]")
-    if column.dtype.kind in "iuf" and declared != "date":
-        numbers = column.to_numpy(dtype=float, na_value=np.nan)
-        if column.dtype == "float32":  # 0.1 and not 0.10000000149
-            numbers = np.asarray(pa.array(column.to_numpy()).cast(pa.string()).cast(pa.float64()))
-        gap = np.isin(numbers, gap_numbers(options))
-        if (infinite := np.isinf(numbers) & ~gap).any():
-            raise InputError(
-                f"{_row(int(infinite.argmax()))}, column {name!r}: the value is infinite. "
-                "Correct it, or list it under `missing`."
-            )
-        if column.dtype.kind == "f" or not (np.abs(numbers) >= 2**53).any():
-            typed = pd.Series(np.where(gap, np.nan, numbers))
-            return as_categorical(typed) if declared == "categorical" else typed
-    try:
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    except TypeError:
-        raise InputError(f"column {name!r} holds lists or records. Flatten it.") from None
-    texts = pd.Series(map(partial(cell_text, decimal=options.decimal), distinct), dtype="str")
-    return TextColumn(name, texts.str.strip(SPACE), codes, options, _row)
-
-
-def _row(position: int) -> str:
-    return f"row {position + 1}"
-
-
-def _convert(
-    columns: dict[str, TextColumn | pd.Series],
-    marks: set[str],
-    options: ReadOptions,
-    notes: list[str],
-    unused: set[str],
-) -> Table:
-    """Type the text columns. If the format's decimal `marks` and all clear columns agree on one,
-    it settles the unclear columns."""
-    texts = [column for column in columns.values() if isinstance(column, TextColumn)]
-    marks = marks | {mark for column in texts if (mark := column.decimal_evidence())}
-    decimal = marks.pop() if len(marks) == 1 else None
-    typed = dict(columns)
-    for column in texts:
-        own: list[str] = []
-        try:
-            typed[column.name] = column.convert(decimal, own)
+            typed[column.name] = column.convert(decimal)
         except InputError:
             if column.name not in unused:
                 raise
-            typed[column.name] = column._categories(own)
-        if column.name not in unused:
-            notes += [Note.on(column.name, text) for text in own]
+            typed[column.name] = column.categories()
+        notes += column.notes
+    notes = [n for n in notes if not (isinstance(n, Note) and n.column in unused)]
     return Table(pd.DataFrame(typed), notes, frozenset(options.exact))
 
 
-def _clean_names(
-    given: Sequence[str], notes: list[str], unused: Iterable[str]
-) -> tuple[dict[str, int], set[str]]:
-    """Each column's position by its name, and the names that `unused` means."""
-    names: list[str] = []
-    for position, text in enumerate(unescape(pd.Series(given, dtype="str")), 1):
-        name = " ".join(unicodedata.normalize("NFC", text).strip(SPACE).split())
+def _by_name(
+    frame: pd.DataFrame, unused: list[str], notes: list[str]
+) -> tuple[dict[str, pd.Series], set[str]]:
+    """The columns under clean and distinct names, and the names that `unused` means."""
+    given = unescape(pd.Series(map(str, frame.columns), dtype="str"))
+    names = [" ".join(unicodedata.normalize("NFC", text).strip(SPACE).split()) for text in given]
+    taken, first = set(map(fold_value, names)), dict[str, str]()
+    columns: dict[str, pd.Series] = {}
+    for j, (name, (_, column)) in enumerate(zip(names, frame.items(), strict=True), 1):
         if not name:
-            name = f"column_{position}"
-            notes.append(f"Column {position} has no name, so it is called {name}.")
-        names.append(name)
-    first: dict[str, int] = {}
-    for j, name in enumerate(names):
-        first.setdefault(fold_value(name), j)
-    kept = {names[j]: j for j in first.values()}
-    spared = {found for name in unused if (found := match_name(name, kept))}
-    for j, name in enumerate(names):
-        if (i := first[fold_value(name)]) != j and names[i] not in spared:
-            raise InputError(
-                f"two columns are called {name!r} (the second is column {j + 1}). "
-                "Rename one, or set `header_row` or `columns`."
-            )
-    return kept, spared
-
-
-def _for_names(options: ReadOptions, names: list[str], notes: list[str]) -> ReadOptions:
-    """The options in this table's spelling. They may serve other files, with other columns."""
-    found = {name: match_name(name, names) for name in [*options.types, *options.exact]}
-    for name in options.types:
-        if found[name] is None:
-            notes.append(
-                Note.on(
-                    name, f"`types` names {name!r}, which is not here.{suggestion(name, names)}"
-                )
-            )
-    types = {found[name]: kind for name, kind in options.types.items() if found[name]}
-    exact = [found[name] for name in options.exact if found[name]]
-    return options.model_copy(update={"types": types, "exact": exact})
+            notes.append(f"Column {j} has no name, so it is called {(name := f'column_{j}')}.")
+        twin = first.setdefault(fold_value(name), name)
+        if twin in columns:
+            if match_name(twin, unused) or column.equals(columns[twin]):
+                notes.append(f"Skipped column {j}, a repeat of {twin!r}.")
+                continue
+            name = next(n for k in count(2) if fold_value(n := f"{name}_{k}") not in taken)
+            taken.add(fold_value(name))
+            notes.append(f"Column {j} is a second {twin!r}, so it is called {name}.")
+        columns[name] = column
+    return columns, {found for name in unused if (found := match_name(name, columns))}

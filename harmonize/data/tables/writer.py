@@ -2,49 +2,33 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from harmonize.data.tables.numerals import matches
-
-# A spreadsheet takes these for formulas. Counting apostrophes in makes the escape reversible.
-FORMULA = r"(?s:'*\s*[-=+@＝＋－＠].*)"
-BATCH_ROWS = 50_000
+# A spreadsheet takes these for formulas, also after a semicolon or a tab if it splits cells there.
+# Counting apostrophes in makes the escape reversible.
+START, FORMULA = r"(^|[;\t])", r"""('*[ \n"]*[-=+@＝＋－＠])"""
 
 
 def escape(texts: pd.Series) -> pd.Series:
-    risky = matches(texts, FORMULA) & ~matches(texts, r"-\d+(?:\.\d+)?")
-    return texts.where(~risky, "'" + texts)
+    texts = texts.astype("str").str.replace(r"\r\n?", "\n", regex=True)
+    escaped = texts.str.replace(START + FORMULA, r"\1'\2", regex=True)
+    return escaped.mask(texts.str.fullmatch(r"-\d+(?:\.\d+)?"), texts)
 
 
 def unescape(texts: pd.Series) -> pd.Series:
-    escaped = matches(texts, "'" + FORMULA)
-    return texts.where(~escaped, texts.str.slice(1)) if escaped.any() else texts
+    return texts.str.replace(f"{START}'{FORMULA}", r"\1\2", regex=True)
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
     """Write UTF-8 with a header. Text that could start a formula gets a leading apostrophe."""
-    columns = [_cells(column) for _, column in frame.items()]
-    comma = pa.scalar(",", pa.large_string())
-    with Path(path).open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(_text_cells(pd.Series(map(str, frame.columns)))) + "\n")
-        for start in range(0, len(frame), BATCH_ROWS):
-            batch = [column.slice(start, BATCH_ROWS) for column in columns]
-            lines = pc.binary_join_element_wise(*batch, comma, null_handling="replace")
-            file.write("\n".join(lines.to_pylist()) + "\n")
+    cells = pd.DataFrame({j: _cells(column) for j, (_, column) in enumerate(frame.items())})
+    header = escape(pd.Series(map(str, frame.columns))).tolist()
+    cells.to_csv(path, header=header, index=False, lineterminator="\n", compression=None)
 
 
-def _cells(column: pd.Series) -> pa.Array:
-    if column.dtype.kind in "iuf":
-        return pc.cast(pa.array(column), pa.large_string())
+def _cells(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "iuf":  # Arrow writes 3 for 3.0
+        return pd.Series(pa.array(column).cast(pa.large_string()), dtype="str")
     codes, values = pd.factorize(column)
-    texts = pa.array(_text_cells(pd.Series(values)), pa.large_string())
-    return texts.take(pa.array(codes, mask=np.less(codes, 0)))
-
-
-def _text_cells(values: pd.Series) -> pd.Series:
-    texts = escape(values.astype("str"))
-    quote = texts.str.contains(r'[",;|\t\r\n]')
-    return texts.where(~quote, '"' + texts.str.replace('"', '""') + '"')
+    return pd.Series(escape(pd.Series(values)).array.take(codes, allow_fill=True))

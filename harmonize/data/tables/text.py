@@ -1,0 +1,87 @@
+"""Bytes to text, and delimited text to a grid."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import charset_normalizer
+import clevercsv
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harmonize.data.tables.grid import ROWS, Grid
+from harmonize.data.tables.limits import check_limit
+from harmonize.data.tables.options import ReadOptions
+from harmonize.errors import InputError
+
+SEPARATORS = ["\t", ";", "|", ","]  # on a tie the first wins: commas turn up inside values most
+SET_ENCODING = 'Save it as UTF-8, or set `encoding`, such as "cp1250", "cp1251" or "gbk".'
+# Nearly any bytes decode as Windows-1252, but other code pages then give words like these.
+GARBLED = re.compile(
+    r"[^ -~]{4}|^[À-ÿ]{2,3}$|^[ÆæÌì]$"  # Cyrillic, Greek, Hebrew, Arabic and East Asian scripts
+    r"|[£¥¯³¹¼¾¿º][a-zà-ÿ]{2}|[a-z]{3}[³¹¿Ÿ]|[ýþðÝÞÐ]|ì[a-z]|[øèÈ][áí]|õ[^e]"  # ł, ş, ı, ě, ř, ő
+)
+
+
+def decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
+    pages = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    # Its threshold of oddness would refuse sound French, and pass garbled Polish.
+    found = charset_normalizer.from_bytes(data, cp_isolation=pages, threshold=math.inf).best()
+    if found is None or "\0" in str(found):
+        raise InputError(f"this is not {encoding or 'UTF-8 or Windows-1252'} text. {SET_ENCODING}")
+    if found.encoding == "cp1252" and not encoding:
+        check_western(str(found))
+        notes.append("Not UTF-8, so read as Windows-1252; `encoding` chooses another.")
+    return str(found).removeprefix("\ufeff")
+
+
+def check_western(text: str) -> None:
+    words = set(re.findall(r"[A-Za-z]{0,3}[^\0-~][^\0-@\[-`{-~]*", text[:10_000_000]))
+    if len(odd := sorted(filter(GARBLED.search, words))) > len(words) / 10:
+        problem = f"this is not UTF-8, and as Windows-1252 it gives words like {odd[0][:20]!r}."
+        raise InputError(f'{problem} {SET_ENCODING} If that word is right, set "cp1252".')
+
+
+def read_delimited(data: bytes, options: ReadOptions, notes: list[str]) -> tuple[Grid, str]:
+    """The grid, and the separator that cut it."""
+    text = decode(data, options.encoding, notes)
+    text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a").removesuffix("\n")
+    check_limit("rows", text.count("\n"))
+    separator = options.separator or _separator(text)
+    check_limit("cells", text.count(separator))
+    if '"' not in text and separator != " ":
+        lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+        return Grid(pc.split_pattern(lines, separator), range(1, len(lines) + 1)), separator
+    starts, batches = [1], [pa.array([], ROWS)]
+    records = _records(text, separator, starts)
+    while batch := list(islice(records, 500)):
+        batches.append(pa.array(batch, ROWS))
+    return Grid(pa.concat_arrays(batches), starts[:-1]), separator
+
+
+def _separator(text: str) -> str:
+    if hint := re.match(r'(?i)"?sep=([^"\n])"?\n|"[^"\n]+"( )"\w', text):  # Excel's, and R's spaces
+        return hint[1] or hint[2]
+    sample = "\n".join(text[:200_000].split("\n")[:200])
+    present = [separator for separator in SEPARATORS if separator in sample] or [","]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=present) if present[1:] else None
+    return dialect.delimiter if dialect and dialect.delimiter in present else present[0]
+
+
+def _records(text: str, separator: str, starts: list[int]) -> Iterator[list[str]]:
+    """Rows of cells. `starts` gains the line on which each next row starts."""
+    if '" ' in text and separator != " ":  # a stray space after a closing quote
+        text = re.sub(f'" +(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            starts.append(reader.line_num + 1)
+            yield row
+    except csv.Error as error:
+        raise InputError(
+            f"line {starts[-1]} has a quote that is not closed properly, or an overlong cell "
+            f"({error}). Check whether the file was cut off; correct the line, or set `separator`."
+        ) from None
