@@ -12,7 +12,7 @@ FEW_KNOWN_ROWS = 1000
 
 
 def raw_skill(u: Usefulness) -> Skill | None:
-    return u.raw and (u.raw.utility.analyst or u.raw.utility.delivered)
+    return (u.raw.utility.analyst or u.raw.utility.delivered) if u.raw else None
 
 
 def utility(u: Usefulness) -> str:
@@ -80,15 +80,16 @@ def cautions(name: str, basis: Basis, findings: list[Finding], views: int) -> It
         )
         differs = _differs(basis.audit_file, f"the rows of `{basis.audit_key}`")
         yield f"Group {name} {differs} {fails}: {place}."
+    who = f"Group {name}" if name else "The release"
     for f in findings:
         if f.secret.rarest_class_rows < FEW_CLASS_ROWS:
             yield (
-                f"Group {name}: the rarest class of {f.label.column!r} has "
+                f"{who}: the rarest class of {f.label.column!r} has "
                 f"{f.secret.rarest_class_rows} rows in the audit, too few to say how well it is "
                 "hidden."
             )
     if len(findings) > 1:
-        yield f"Group {name}: each secret is judged on its own. Their combinations are not covered."
+        yield f"{who}: each secret is judged on its own. Their combinations are not covered."
 
 
 def _differs(shift: Shift, others: str) -> str:

@@ -25,6 +25,7 @@ from harmonize.study.findings import Basis, Finding, Usefulness
 from harmonize.study.inputs import require_people
 from harmonize.study.labels import classify, parse_rule
 from harmonize.study.lineup import in_step, source_rows
+from harmonize.study.manifest import MANIFEST
 from harmonize.study.output import require_free_report
 from harmonize.study.report import render, summary, write_report
 from harmonize.study.sources import person_keys, read, require_column, summarize
@@ -66,32 +67,30 @@ def audit_files(
 ) -> Audit:
     if not private or not 1 <= (1 if odds is None else odds) < np.inf:
         raise InputError("Name at least one --private label. --odds, if given, must be 1 or more.")
-    names = [
-        str(f) if isinstance(f, Path) else role
-        for f, role in ((release, "release"), (truth, "truth"))
-    ]
-    published, true = (
-        _read_release(release, names[0]),
-        read(truth, validated(ReadOptions, reading, "--read"), names[1]),
-    )
-    places, cells = source_rows(rows, len(published.frame), len(true.frame))
-    ours = (
-        isinstance(release, Path) and (release.parents[0] / "../restricted/manifest.json").is_file()
-    )
-    if ours and rows is None:
+    if isinstance(release, Path) and rows is None and (release.parent / ".." / MANIFEST).is_file():
         raise InputError(f"The rows of {release} are shuffled. Give --rows, from restricted/.")
-    frame = true.frame.iloc[places].reset_index(drop=True)
-    lined_up, warnings = in_step(published.frame, frame, sure=rows is not None), list[str]()
+    first, second = _name(release, "release"), _name(truth, "truth")
+    published = _read_release(release, first)
+    true = read(truth, validated(ReadOptions, reading, "--read"), second)
+    places, cells = source_rows(rows, len(published.frame), len(true.frame))
+    frame, warnings = true.frame.iloc[places].reset_index(drop=True), list[str]()
+    persons = person_keys(true, person, second)[places] if person else None
 
-    rules = [("--private", rule) for rule in private] + [("--utility", utility)] * bool(utility)
-    labels, codes = zip(*(_label(*pair, frame, names[1], warnings) for pair in rules), strict=True)
-    if len({label.column for label in labels}) < len(labels):
+    secrets = [_label("--private", rule, frame, second, warnings) for rule in private]
+    useful = _label("--utility", utility, frame, second, warnings) if utility else None
+    labels = [*secrets, *filter(None, [useful])]
+    if len({label.column for label, _ in labels}) < len(labels):
         raise InputError("Two labels come from one column. Give each its own.")
-    persons = person_keys(true, person, names[1])[places] if person else None
-    held = Labels.of(codes[: len(private)], codes[-1] if utility else np.zeros(len(frame), int))
-    complete = np.min(codes, axis=0) >= 0
+    held = Labels.of([codes for _, codes in secrets], labels[-1][1])
+    complete = np.min([codes for _, codes in labels], axis=0) >= 0
     seen = Seen(_as_rows(published.frame, persons), held, cells)[complete]
     require_people(seen.rows, "The release")
+
+    if (lined_up := in_step(published.frame, frame, sure=rows is not None)) is False:
+        warnings.append(
+            "No column of the release follows its namesake in the truth. If the rows are out of "
+            "step, every figure here understates the leak."
+        )
     rates = [np.bincount(secret) / len(secret) for secret in seen.truth.secrets]
     target = Release(
         seen,
@@ -102,20 +101,21 @@ def audit_files(
         limits=[odds_limits(rate, odds) for rate in rates] if odds else (),
         attacks=["adaptive", ORDER],
     )
-    if lined_up is False:
-        warnings.append(
-            "No column of the release follows its namesake in the truth. If the rows are out of "
-            "step, every figure here understates the leak."
-        )
     basis = Basis(repeats=seen.rows.people < len(seen), unlike_rows=lined_up is False)
     with own_threads():
-        found = _judged(target, labels[: len(private)], labels[-1] if utility else None, basis)
+        found = _judged(
+            target, [label for label, _ in secrets], useful[0] if useful else None, basis
+        )
     files = {
         name: summarize(table.frame) | {"notes": table.without(table.frame).notes}
-        for name, table in zip(names, (published, true), strict=True)
+        for name, table in ((first, published), (second, true))
     }
     found["warnings"] += warnings
     return Audit(figures.plain(found | {"files": files, "lined_up": lined_up, "odds": odds}))
+
+
+def _name(source: object, role: str) -> str:
+    return str(source) if isinstance(source, Path) else role
 
 
 def _read_release(release: Path | pd.DataFrame | Array, name: str) -> Table:
@@ -175,9 +175,10 @@ def _judged(
         )
         release = replace(release, predictions=own_predictions(Seen(rest, seen.truth)))
     found = evaluate({"release": release}, seed=0)["release"]
-    limits = release.limits or [None] * len(secrets)
+    limits: Sequence[Array | None] = release.limits or [None for _ in secrets]
+    people = found.attacker_rows * seen.rows.people // len(seen)
     findings = [
-        Finding(label, secret, basis, found.attacker_rows, columns, True, None, limit)
+        Finding(label, secret, basis, people, columns, True, None, limit)
         for label, secret, limit in zip(secrets, found.secrets, limits, strict=True)
     ]
     useful = utility and Usefulness(utility, found)
@@ -188,5 +189,5 @@ def _judged(
         "secrets": {f.label.column: figures.secret_figures(f) for f in findings},
         **(figures.utility_figures(useful) if useful else {"utility": None}),
         "verdict": figures.overall(findings) | {"utility": useful and advice.utility(useful)},
-        "warnings": list(advice.cautions("of the release", basis, findings, 0)),
+        "warnings": list(advice.cautions("", basis, findings, 0)),
     }

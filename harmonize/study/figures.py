@@ -16,8 +16,7 @@ Json = dict[str, Any]
 
 
 def secret_figures(f: Finding) -> Json:
-    s, for_rows = f.secret, not f.basis.repeats
-    features = s.certificate_features and s.certificate_features.bound
+    s, for_rows = f.secret, not (f.basis.repeats or f.basis.disputed)
     scores = {
         "strongest_attack": s.strongest_attack,
         "majority": s.majority,
@@ -26,7 +25,7 @@ def secret_figures(f: Finding) -> Json:
         "allowed": s.allowed,
         "exact": s.exact,
         "private_raw": f.raw,
-        "certificate_features": (features or f.bound) if for_rows else None,
+        "certificate_features": f.features_bound if for_rows else None,
         "certificate_with_labels": f.bound if for_rows else None,
     }
     return {

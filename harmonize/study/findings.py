@@ -37,7 +37,7 @@ class Finding:
     label: Classes
     secret: Secret
     basis: Basis
-    attacker_rows: int
+    attacker_people: int
     published: Sequence[str]  # the names of the labels that are published with each row
     synthetic: bool = False
     raw: Score | None = None  # the strongest attack on the raw features
@@ -57,7 +57,11 @@ class Finding:
         """On every reader of a whole row of a random person, if the assumptions hold."""
         if self.basis.own_labels:
             return self.secret.exact
-        return self.secret.certificate_with_labels and self.secret.certificate_with_labels.bound
+        return found.bound if (found := self.secret.certificate_with_labels) else None
+
+    @property
+    def features_bound(self) -> Score | None:
+        return found.bound if (found := self.secret.certificate_features) else self.bound
 
     def through(self, exposed: Exposure) -> str | None:
         """What exposes these people, in words."""

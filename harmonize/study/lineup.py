@@ -47,8 +47,9 @@ def source_rows(
     }
     for problem in (problem for problem, found in problems.items() if found):
         raise InputError(f"--rows does not line up: {problem}. Give the files of one release.")
-    cell = next((name for name in ("cell_id", "cell") if name in frame), None)
-    return places.to_numpy(np.int64), cell and pd.factorize(frame[cell], use_na_sentinel=False)[0]
+    names = [name for name in ("cell_id", "cell") if name in frame]
+    cells = pd.factorize(frame[names[0]], use_na_sentinel=False)[0] if names else None
+    return places.to_numpy(np.int64), cells
 
 
 def in_step(release: pd.DataFrame, truth: pd.DataFrame, sure: bool) -> bool | None:

@@ -66,13 +66,14 @@ def _measured(
     raw: Evaluation,
 ) -> Measured:
     wanted, basis = inputs.dataset.interests[name], _basis(inputs, name)
+    group = inputs.split.groups[name]
     labels, known = published_labels(inputs, name), inputs.known(name).labels[name]
     secrets = [
         Finding(
             label,
             ours.secrets[index],
             basis,
-            ours.attacker_rows,
+            ours.attacker_rows * group.people // len(group),
             [label.column for label in labels],
             release.synthetic,
             raw.secrets[index].strongest_attack,
@@ -91,7 +92,7 @@ def _measured(
         tied_to=wanted.secrets[np.argmax(ties)].column if max(ties) > TIED else None,
         loosen=next((k for k in ("odds", "budget", "lambda_p") if hasattr(mechanism, k)), None),
     )
-    group, strangers = inputs.split.groups[name], _strangers(inputs, name, basis)
+    strangers = _strangers(inputs, name, basis)
     seed, hidden = inputs.study.seed, inputs.identifying
     statistics = compare(group, release.public, strangers, labels, seed, hidden=hidden)
     return Measured(release, basis, secrets, utility, statistics)

@@ -14,7 +14,7 @@ from harmonize.study.findings import Finding
 MARGIN = 0.02  # an attack this close to the floor counts as no leak ...
 DOUBT = 0.05  # ... if its interval also ends this close
 GIVEN_AWAY = 1 / 3  # of the way from chance to certainty, at which the floor itself is a leak
-FEW_ATTACKER_ROWS, FEW_CLASS_ROWS = 500, 30
+FEW_PEOPLE, FEW_CLASS_ROWS = 500, 30
 SHOWN_CLASSES = 4  # the commonest; the report draws more
 LEVELS = ("none", "unsure", "leak")
 
@@ -90,7 +90,7 @@ def _headline(f: Finding) -> tuple[Level, str]:
         if not _beaten(f, bound):
             high = min(high, max(b - line for b, line in zip(bound, f.line, strict=True)))
     counted = s.exact is not None and high <= MARGIN
-    few = f.attacker_rows < FEW_ATTACKER_ROWS or s.rarest_class_rows < FEW_CLASS_ROWS
+    few = f.attacker_people < FEW_PEOPLE or s.rarest_class_rows < FEW_CLASS_ROWS
     if not counted and (few or (low <= 0 and high > DOUBT)):
         return "unsure", f"There are too few rows to tell whether {name} leaks{beyond}."
     if not counted and (value > MARGIN or high > DOUBT or not f.covers_file):
@@ -173,8 +173,8 @@ def _condition(f: Finding) -> str:
 
 
 def _certificate(f: Finding) -> tuple[bool, str]:
-    s, refusal = f.secret, "Published file not certified"
-    if (bound := f.bound or (s.certificate_features and s.certificate_features.bound)) is None:
+    refusal = "Published file not certified"
+    if (bound := f.bound or f.features_bound) is None:
         return False, f"{refusal}: this release has no cells to count. A better attack may exist."
     if f.basis.disputed:
         names = ", ".join(map(repr, f.basis.disputed))
