@@ -18,6 +18,7 @@ from harmonize.errors import InputError
 FORMAT = 1
 MIN_COUNT = 5  # a category that fewer people have is never decoded
 TARGET_WIDTH = 200
+WIDE = 64  # columns, beyond which a table of nothing but measurements is taken for vectors
 CAPS = range(64, 7, -1)  # categories kept in a column: the largest that meets the target
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from harmonize.data.scaler import Scaler
+from harmonize.data.tables.codec import WIDE
 from harmonize.errors import InputError
 from harmonize.mechanisms.synthesis.columns import CROWD, Categories, Column, Numbers, column_of
 from harmonize.mechanisms.synthesis.relations import keep_order
@@ -13,7 +14,6 @@ from harmonize.rows import Array, Rows
 
 __all__ = ["synthesize"]
 
-WIDE = 64  # columns, beyond which a table of measurements is treated as vectors
 
 
 def synthesize(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:

@@ -1,0 +1,246 @@
+"""A mechanism as a scikit-learn transformer: one group that learns from its own labels."""
+
+import secrets
+import warnings
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from harmonize.data.dataset import Classes, Dataset, Interests
+from harmonize.data.frames import Form
+from harmonize.data.split import split
+from harmonize.data.tables.codec import WIDE
+from harmonize.errors import InputError
+from harmonize.mechanisms import Mechanism
+from harmonize.mechanisms.registry import build, name_of, require_secrets
+from harmonize.rows import Array, Labels, Rows
+from harmonize.sharing import publish, share
+from harmonize.threads import own_threads
+
+GROUP = "X"
+MAX_CLASSES, MAX_COLUMNS, MIN_KEY = 20, 4096, 16
+
+
+class Sanitize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Replaces each row by one that still predicts `y` and tells little of `private`.
+
+    >>> model = make_pipeline(Sanitize("lookalike"), LogisticRegression())
+    >>> model.fit(X, y, sanitize__private=sex)
+
+    A DataFrame comes back as a DataFrame with its own types, and an array in its own shape. The
+    fitted object holds the key and the table's statistics, so keep it as private as the table.
+
+    Parameters
+    ----------
+    mechanism : a name or a `Mechanism`. Either way its parameters are `mechanism__odds` and so on.
+    key : the secret behind each row's random draw, of 16 characters or more. Whoever knows it can
+        test guesses of a person's row. By default every `fit` makes a new one.
+    random_state : seeds the training, and never the key. With both, a fit repeats exactly.
+
+    Attributes
+    ----------
+    mechanism_ : the fitted mechanism.
+    utility_classes_ : the classes of `y`.
+    """
+
+    __metadata_request__fit: ClassVar = {"private": True}
+
+    def __init__(
+        self,
+        mechanism: str | Mechanism = "lookalike",
+        *,
+        key: str | bytes | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.mechanism, self.key, self.random_state = mechanism, key, random_state
+
+    def fit(self, X: Any, y: Any, private: Any = None, persons: Any = None) -> Self:
+        """`private` has a column for each secret. `persons` is equal on the rows of one person.
+
+        Rows with a gap in a label teach nothing, but can be transformed like any other.
+        """
+        mechanism, key = self._mechanism(), self._key()
+        rows = self._rows(X, persons, reset=True)
+        if y is None:
+            raise InputError("Sanitize requires y to be passed, but the target y is None.")
+        if private is None:
+            raise InputError(
+                "Say what to hide: `fit(X, y, private=...)`, or `sanitize__private=...` in a "
+                "pipeline."
+            )
+        utility, hidden = _columns(y, "y", X, len(rows)), _columns(private, "private", X, len(rows))
+        if len(utility) > 1:
+            raise InputError(f"`y` must be one label, and has {len(utility)} columns.")
+        for column in hidden:
+            if column.name in getattr(self, "feature_names_in_", ()):
+                raise InputError(
+                    f"The secret {column.name!r} is also a column of X. Drop it there."
+                )
+        require_secrets(mechanism, len(hidden))
+
+        known = ~np.any([column.isna() for column in (*utility, *hidden)], axis=0)
+        if not known.all():
+            warnings.warn(
+                f"{np.count_nonzero(~known):,} rows have a gap in a label, and teach nothing.",
+                stacklevel=2,
+            )
+            rows = rows[known]
+        codes, values = zip(*(_classes(c[known]) for c in (*utility, *hidden)), strict=True)
+        classes = [Classes(str(i), [str(name) for name in own]) for i, own in enumerate(values)]
+        dataset = Dataset(
+            GROUP,
+            {GROUP: Interests(classes[1:], classes[0], own_labels=True)},
+            groups={GROUP: replace(rows, labels={GROUP: Labels.of(codes[1:], codes[0])})},
+            scaling="z-score" if self._vectors else None,
+        )
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        with own_threads():
+            group = split(dataset, seed).groups[GROUP]
+            self.mechanism_ = share([group], mechanism, seed, key).mechanisms[GROUP]
+        self._group, self.utility_classes_ = group[np.zeros(0, int)], np.asarray(values[0])
+        for warning in self.mechanism_.warnings_:
+            warnings.warn(warning, stacklevel=2)
+        return self
+
+    def transform(self, X: Any, persons: Any = None) -> pd.DataFrame | Array:
+        """The published row of each row of `X`, which may be new."""
+        table = self._publish(X, persons).table
+        if self._forms:
+            pairs = zip(self._forms, table.items(), strict=True)
+            table = pd.concat([form.restore(column) for form, (_, column) in pairs], axis=1)
+        if isinstance(X, pd.DataFrame):
+            return table.set_axis(X.columns, axis=1).set_axis(X.index)
+        return table.to_numpy(copy=True).reshape(-1, *self._shape)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, private: Any = None, persons: Any = None
+    ) -> pd.DataFrame | Array:
+        return self.fit(X, y, private, persons).transform(X, persons)
+
+    def synthetic_labels(self, X: Any, persons: Any = None) -> Array:
+        """The made-up `y` of each row of `transform(X)`. The true `y` could betray the secret."""
+        published = self._publish(X, persons)
+        if not self.mechanism_.synthetic:
+            raise InputError(f"{name_of(self.mechanism_)!r} makes up no labels. Use 'lookalike'.")
+        return self.utility_classes_[published.labels[GROUP].utility]
+
+    def set_params(self, **params: Any) -> Self:
+        """A mechanism's name becomes an instance as soon as one of its parameters is set."""
+        name = params.get("mechanism", self.mechanism)
+        if isinstance(name, str) and any(key.startswith("mechanism__") for key in params):
+            params["mechanism"] = build(name, {})
+        return super().set_params(**params)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "mechanism_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.input_tags.allow_nan = True
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.non_deterministic = self.key is None
+        return tags
+
+    def _mechanism(self) -> Mechanism:
+        if isinstance(self.mechanism, str):
+            return build(self.mechanism, {})
+        if not isinstance(self.mechanism, Mechanism):
+            raise InputError(f"`mechanism` must be a name or an instance, not {self.mechanism!r}.")
+        return self.mechanism
+
+    def _key(self) -> bytes:
+        if self.key is None:
+            return secrets.token_bytes(32)
+        if not isinstance(self.key, str | bytes) or len(self.key) < MIN_KEY:
+            raise InputError(
+                f"`key` must be text or bytes of {MIN_KEY} characters or more that nobody can "
+                "guess. Make one with `secrets.token_hex()`."
+            )
+        return self.key.encode() if isinstance(self.key, str) else self.key
+
+    def _publish(self, X: Any, persons: Any) -> Rows:
+        check_is_fitted(self)
+        rows = self._rows(X, persons, reset=False)
+        with own_threads():
+            return publish(self.mechanism_, self._group, rows.encoded(self._group.encoding))
+
+    def _rows(self, X: Any, persons: Any, reset: bool) -> Rows:
+        """Unlabelled rows. With `reset`, the shape and types of `X` become the expected ones."""
+        frame, shape = _frame(X)
+        given = X if isinstance(X, pd.DataFrame) else frame
+        validate_data(self, given, reset=reset, skip_check_array=True)
+        if reset:
+            vars(self).pop("mechanism_", None)
+            floats = all(isinstance(t, np.dtype) and t.kind == "f" for t in frame.dtypes)
+            self._shape, self._vectors = shape, floats and frame.shape[1] > WIDE
+            self._vectors &= given is frame or not frame.isna().any(axis=None)
+            self._forms = [] if self._vectors else [Form.of(c) for _, c in frame.items()]
+        elif shape != self._shape:
+            raise InputError(f"Each row of X has shape {shape}, and had {self._shape} in `fit`.")
+        if self._forms:
+            pairs = zip(self._forms, frame.items(), strict=True)
+            frame = pd.concat([form.plain(column) for form, (_, column) in pairs], axis=1)
+        elif not np.isfinite(frame).all(axis=None):
+            raise InputError(f"Vectors of over {WIDE} numbers may hold no NaN and no infinity.")
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(frame.shape[1])])
+        if persons is not None:
+            ids, *more = _columns(persons, "persons", X, len(frame))
+            if more or ids.hasnans:
+                raise InputError("`persons` must be one column without gaps.")
+            persons = pd.util.hash_array(ids.astype(str).to_numpy(object)).view(np.int64)
+        return Rows.of(GROUP, frame.set_axis(names, axis=1).reset_index(drop=True), {}, persons)
+
+
+def _frame(X: Any) -> tuple[pd.DataFrame, tuple[int, ...]]:
+    """`X` as a flat table, and the shape of one of its rows."""
+    if isinstance(X, pd.DataFrame):
+        frame, shape = X, X.shape[1:]
+        if X.empty:
+            raise InputError(f"X is empty: its shape is {X.shape}.")
+    else:
+        X = check_array(X, allow_nd=True, ensure_all_finite="allow-nan", estimator="Sanitize")
+        flat = X.reshape(len(X), -1).astype(np.result_type(X, np.float32), copy=False)
+        frame, shape = pd.DataFrame(flat, copy=False), X.shape[1:]
+    if frame.shape[1] > MAX_COLUMNS:
+        raise InputError(f"X has {frame.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    return frame, shape
+
+
+def _columns(values: Any, name: str, X: Any, length: int) -> list[pd.Series]:
+    """The columns of a label, matched to the rows of `X` by position."""
+    if isinstance(values, pd.Series | pd.DataFrame):
+        ours = X.index if isinstance(X, pd.DataFrame) else values.index
+        if not ours.equals(values.index) and set(ours) == set(values.index):
+            raise InputError(f"`{name}` has the index of X in another order. Use `.loc[X.index]`.")
+    elif not isinstance(values, list | tuple | dict):
+        values = np.asarray(values)
+    if (
+        getattr(values, "ndim", 1) not in (1, 2)
+        or (table := pd.DataFrame(values)).shape[0] != length
+    ):
+        raise InputError(
+            f"`{name}` needs a value for each of the {length:,} rows of X, and a column for each "
+            f"label, but has shape {np.shape(values)}."
+        )
+    return [
+        column.rename(label if isinstance(label, str) else name) for label, column in table.items()
+    ]
+
+
+def _classes(column: pd.Series) -> tuple[Array, pd.Index]:
+    """A label's codes from 0, and its classes, whatever their type."""
+    codes, classes = pd.factorize(column, sort=True)
+    if len(classes) < 2:
+        raise InputError(f"The label {column.name!r} has one class or none, and needs two.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The label {column.name!r} has {len(classes):,} values, and may have {MAX_CLASSES} "
+            "classes. Cut a continuous number with `pandas.qcut`, or pool the rarer classes."
+        )
+    return codes, classes
