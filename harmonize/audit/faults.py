@@ -85,7 +85,7 @@ def _order(a: Column, b: Column) -> Found | None:
             word = "precedes" if a.kind == "date" else "is below"
             return share, (
                 f"“{high.name}” {word} “{low.name}” in {share:.0%} of the published rows, and in "
-                f"{'almost ' * (wrong > 0)}no raw row."
+                f"{'almost ' if wrong else ''}no raw row."
             )
     return None
 

@@ -1,5 +1,6 @@
 """For the statistician: which analyses of the raw rows give the same answers on the release."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -110,7 +111,7 @@ def compare(
     rng = np.random.default_rng(seed)
     names = [name for name in raw.table if name not in hidden]
     most = VECTOR_COLUMNS if isinstance(raw.codec, Scaler) and len(names) > WIDE else COLUMNS
-    names = names[:: len(names) // (most + 1) + 1]
+    names = names[:: max(1, math.ceil(len(names) / most))]
     rows = rng.permutation(len(raw))[: min(ROWS, CELLS // max(len(names), 1))]
     persons = rows if raw.persons is None else pd.factorize(raw.persons[rows])[0]
     sides = [(name, raw.table[name], published.table[name]) for name in names] + [

@@ -59,8 +59,10 @@ def round_like(x: Array, examples: Array) -> Array:
     """`x` with as few digits as nearly all the examples have: tenths, wholes or thousands."""
     examples = examples[:: len(examples) // 200 + 1]
     top = int(np.log10(np.abs(examples).max(initial=0) or 1))
+    kind = np.float32 if top < 38 and (examples.astype(np.float32) == examples).all() else float
     for decimals in range(-top, min(12 - top, 300)):
-        if np.count_nonzero(examples.round(decimals) != examples) <= 0.05 * len(examples):
+        changed = np.count_nonzero(examples.round(decimals).astype(kind) != examples)
+        if changed <= 0.05 * len(examples):
             return x.round(decimals) + 0.0
     return x
 

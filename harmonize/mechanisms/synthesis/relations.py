@@ -49,7 +49,7 @@ def keep_order(
     """Mend `values`, so that an end keeps its distance from its start and a part fits its whole."""
     for i, column in enumerate(columns):
         alike = [other for other in columns[:i] if other.is_date == column.is_date]
-        if column.is_date and (start := _start(column, alike)):
+        for start in _starts(column, alike) if column.is_date else ():
             values[column] = _after(start, column, donors[column], values, rng)
         for other in alike:
             if sign := _order(column, other):
@@ -72,12 +72,12 @@ def _order(column: Numbers, other: Numbers) -> int:
     return enough * (-1 if below > above else 1)
 
 
-def _start(column: Numbers, dates: Sequence[Numbers]) -> Numbers | None:
-    """The date from which this one's distance varies least, if less than the date itself does."""
+def _starts(column: Numbers, dates: Sequence[Numbers]) -> list[Numbers]:
+    """The dates from which this one's distance varies less than it does itself. The best is last."""
     own = _ordinary(column)
+    limit = _spread(own, column.persons)
     spreads = {date: _spread(own - _ordinary(date), column.persons) for date in dates}
-    best = min(dates, key=spreads.__getitem__, default=None)
-    return best if best and spreads[best] < _spread(own, column.persons) else None
+    return sorted((date for date in dates if spreads[date] < limit), key=lambda d: -spreads[d])
 
 
 def _after(
@@ -87,12 +87,19 @@ def _after(
     values: Mapping[Column, Array],
     rng: np.random.Generator,
 ) -> Array:
-    """The synthetic start plus the donor's own span, blurred, wherever there are both."""
+    """The synthetic start plus the donor's own span, blurred, wherever there are both.
+
+    It leaves the column's range only where no span would reach it.
+    """
     step, drawn = min(start.step, column.step), values[column]
     spans = blur((_ordinary(column) - _ordinary(start)) / step, column.persons, donors, rng) * step
-    moved = values[start] + spans
-    known = ~np.isnan(moved) & ~np.isin(values[start], _placeholders(start))
-    return np.where(known, moved, drawn)
+    known = ~np.isnan(values[start] + spans) & ~np.isin(values[start], _placeholders(start))
+    if not known.any():
+        return drawn
+    starts, spans, moved = values[start][known], spans[known], drawn.copy()
+    within = np.clip(starts + spans, drawn[known].min(), drawn[known].max())
+    moved[known] = np.clip(within, starts + spans.min(), starts + spans.max())
+    return moved
 
 
 def _placeholders(column: Numbers) -> Array:

@@ -1,0 +1,177 @@
+import json
+from dataclasses import asdict, replace
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp, linregress
+
+from harmonize.audit import fidelity as measures
+from harmonize.audit.fidelity import fidelity
+from harmonize.audit.statistics import compare, least_squares
+from harmonize.data.dataset import Classes
+from harmonize.data.tables import Codec
+from harmonize.rows import Labels, Rows
+from tests.helpers import rows_of
+
+LABELS = [Classes("ill", ["no", "yes"])]
+
+
+def normal(seed, n=2000):
+    """Four columns, of which the first two are equal."""
+    return np.random.default_rng(seed).standard_normal((n, 3))[:, [0, 0, 1, 2]].astype("f4")
+
+
+def test_fidelity_of_known_releases():
+    x = normal(0)
+    blank, shuffled = np.zeros_like(x), np.random.default_rng(0).permuted(x, axis=0)
+    raw, strangers = rows_of("a", x, {}), rows_of("b", normal(1, 700), {})
+    same, flat, apart, fresh = (
+        fidelity(raw, rows_of("a", y, {}), strangers, 0) for y in (x, blank, shuffled, normal(2))
+    )
+    assert list(asdict(same).values()) == pytest.approx([0, 0, 0, 1, 0.5, 1], abs=0.02)
+    assert list(asdict(fresh).values()) == pytest.approx([2, 0.02, 0.02, 0.5, 0.5, 0.5], abs=0.07)
+    assert (flat.distortion, flat.marginal_error) == pytest.approx((1, 0.5), abs=0.02)
+    assert (apart.marginal_error, apart.correlation_error) == pytest.approx((0, 1 / 6), abs=0.02)
+    assert min(flat.real_or_published, apart.real_or_published) > 0.9
+    assert np.isnan(fidelity(raw, raw, None, 0).nearer)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_distance_is_scipys(seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(0, 6, 50), rng.normal(3, 2, 31).round(seed % 2)
+    assert measures.ks_distance(a, b) == pytest.approx(ks_2samp(a, b).statistic)
+
+
+def test_intervals_cover_when_people_have_several_rows():
+    rng, persons, covered = np.random.default_rng(0), np.repeat(np.arange(150), 8), 0
+    for _ in range(300):
+        x, noise = rng.standard_normal((2, 150))[:, persons]
+        [slope] = least_squares(x[:, None], 2 * x + noise, persons)
+        covered += slope.low < 2 < slope.high
+    assert 0.91 < covered / 300 < 0.98
+    assert slope.value == pytest.approx(linregress(x, 2 * x + noise).slope)
+    assert np.isnan([e.value for e in least_squares(np.c_[x, x, x * 0], x, persons)]).all()
+
+
+def clinic(seed, n=1500):
+    rng = np.random.default_rng(seed)
+    town, age = rng.integers(0, 4, n), rng.normal(50, 10, n)
+    start = pd.Series(pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 1400, n), "D"))
+    return pd.DataFrame(
+        {
+            "age": age,
+            "pressure": age + rng.normal(70, 10, n),
+            "gain": np.where(rng.random(n) < 0.8, 0, rng.uniform(100, 900, n)),
+            "town": pd.Categorical(np.array(["A", "B", "C", "<b>D</b>"])[town]),
+            "region": pd.Categorical(np.array(["R1", "R2", "R2", "R3"])[town]),
+            "start": start,
+            "left": (start + pd.Timedelta(days=3)).where(rng.random(n) > 0.3),
+        }
+    )
+
+
+def compared(before, after, persons=None, ill=None, **options):
+    codec = Codec.fit(before, persons)
+
+    def rows(table, ill=None):
+        ill = (table["age"] > 50).to_numpy(int) if ill is None else ill
+        return Rows.of("a", table, {"a": Labels(ill, ill)}, persons).encoded(codec)
+
+    return compare(rows(before), rows(after, ill), None, LABELS, 0, **options)
+
+
+def page(statistics, synthetic=False):
+    source = (files("harmonize") / "study/templates/statistics.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
+    return str(template.module.statistics(statistics, synthetic))
+
+
+@pytest.mark.parametrize("n", [60, 200, 1500])
+def test_fresh_people_raise_no_alarm(n):
+    assert compared(clinic(0, n), clinic(1, n)).problems == []
+
+
+def test_figures_are_the_tables_own():
+    found = compared(clinic(0), clinic(1).assign(age=lambda t: t["age"] + 5))
+    age, town = found.columns[0], found.columns[3]
+    assert (age.before.mean, age.after.mean, age.before.deviation) == pytest.approx(
+        (50, 55, 10), abs=0.7
+    )
+    assert age.before.quantiles == pytest.approx([37.2, 43.3, 50, 56.7, 62.8], abs=1)
+    assert age.distance == pytest.approx(0.197, abs=0.04)  # 2Φ(1/4) − 1
+    assert town.before.shares == pytest.approx([0.25] * 4, abs=0.03)
+    pair = next(c for c in found.correlations if (c.first, c.second) == ("age", "pressure"))
+    assert pair.before == pytest.approx(0.5**0.5, abs=0.03)
+    slope = found.regression.coefficients[0]
+    assert slope.term == "age" and abs(slope.before.value) == pytest.approx(0.399, abs=0.03)  # φ(0)
+    json.dumps(asdict(found))
+
+
+def test_a_model_that_does_not_carry_is_seen():
+    table = clinic(0)
+    [model] = compared(table, table, ill=(table["age"] <= 50).to_numpy(int)).carried
+    assert model.raw_to_raw.accuracy > 0.98
+    assert max(model.release_to_raw.accuracy, model.raw_to_release.auroc) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("change", "sentence"),
+    [
+        ({"age": lambda t: 45 + t["age"] / 10}, "“age” collapsed to 10%"),
+        ({"gain": lambda t: t["gain"] + 1}, "of the rows, and is now in 0%"),
+        ({"gain": lambda t: t["gain"] - 50}, "outside its raw range"),
+        ({"left": lambda t: t["left"].fillna(t["start"])}, "“left” was empty in"),
+        ({"left": lambda t: t["left"] - pd.Timedelta(days=9)}, "“left” precedes “start”"),
+        ({"town": "A"}, "“town” lost 3 of its categories"),
+        ({"region": lambda t: t["region"].array[::-1]}, "a “town” and a “region” that never go"),
+        ({"pressure": lambda t: 240 - t["pressure"]}, "“age” and “pressure” went from +0.66"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_broke_is_named(change, sentence):
+    table = clinic(0, 600)
+    assert sentence in " ".join(compared(table, table.assign(**change)).problems)
+
+
+def test_no_single_persons_value_is_shown():
+    table, persons = clinic(0, 600), np.r_[np.zeros(320, int), np.arange(1, 281)]
+    table = table.assign(
+        age=np.where(persons == 0, 117, table["age"]),
+        town=pd.Categorical(np.where(persons == 0, "Lonely", table["town"])),
+        few=np.where(persons < 5, 4321, np.nan),
+        name=pd.Categorical(np.where(persons % 2, "Ann", "Bob")),
+    )
+    found = compared(table, table, persons, hidden=["name"])
+    text = json.dumps(asdict(found)) + page(found)
+    assert not any(word in text for word in ("Lonely", "Ann", "Bob", "4321.", "4,321"))
+    age = found.columns[0].before
+    assert max(age.mean, *age.quantiles) < 75 and found.left_out == 2
+    assert not np.isin(age.quantiles, table["age"]).any()
+
+
+def test_copies_are_counted():
+    x, fresh = normal(0, 400), normal(1, 400)
+    raw, published = rows_of("a", x, {}), rows_of("a", np.r_[fresh[:300], x[:100]], {})
+    copies = compare(raw, published, rows_of("b", normal(2, 50), {}), [], 0).copies
+    assert (copies.published, copies.strangers) == (0.25, 0)
+
+
+@pytest.mark.parametrize("width", [1, 300])
+def test_narrow_wide_and_hidden_tables_render(width):
+    x = np.random.default_rng(0).standard_normal((100, width))
+    raw = rows_of("a", x, {"a": Labels(*[(x[:, 0] > 0).astype(int)] * 2)})
+    found = compare(raw, replace(rows_of("a", x * 0, {}), labels=raw.labels), raw, LABELS, 0)
+    assert len(found.columns) <= 17 and "collapsed to 0%" in page(found)
+    assert "nan" not in page(found)
+    assert "No column could be checked" in page(compare(raw, raw, None, [], 0, list(raw.table)))
+
+
+def test_the_page_escapes_text_and_warns_of_synthetic_labels():
+    found = compared(clinic(0, 200), clinic(1, 200))
+    assert "&lt;b&gt;D" in page(found) and "<b>" not in page(found)
+    assert "labels are not that person's" in page(found, True)
+    assert "labels are not that person's" not in page(found)
