@@ -1,21 +1,26 @@
 """ALFR and UAE-PUPET: Algorithm 1 of the paper."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from harmonize.errors import InputError
 from harmonize.mechanisms.base import Context, FitArguments, Mechanism, key_of, table_rng
-from harmonize.nn.networks import Stack, batches, cross_entropy, run
+from harmonize.nn.networks import Adam, Stack, batches, cross_entropy, one_hot, run
 from harmonize.rows import Array
 
 GENERATOR = ("encoder", "decoder")  # γ; the adversary is γp and the utility provider γu
 LOG_EVERY = 50
+STACK = 32  # copies trained together; more gain nothing and take memory
+
+Loss = Callable[[], Tensor]  # a term is computed only on the turns that use it
 
 
 @dataclass(repr=False, eq=False)
@@ -50,51 +55,61 @@ class Adversarial(Mechanism):
             self.fit_copies([FitArguments(X, private, utility, context)])[0].state()
         )
 
-    def fit_copies(self, lessons: Sequence[FitArguments]) -> list[Self]:
-        """Train the copies as one stack. Their tables must have one shape."""
+    def fit_copies(self, fits: Sequence[FitArguments]) -> list[Self]:
+        """Train the copies in stacks, each of tables that have one shape."""
         self.check_parameters()
-        rngs = [np.random.default_rng(lesson.context.seed) for lesson in lessons]
-        nets = self.networks(lessons, rngs)
+        alike, fitted = defaultdict(list), dict[int, Self]()
+        for i, (X, private, utility, _) in enumerate(fits):
+            alike[X.shape, private.max(), utility.max()].append(i)
+        for same in alike.values():
+            for stack in np.array_split(same, -(-len(same) // STACK)):
+                fitted.update(zip(stack, self.train([fits[i] for i in stack]), strict=True))
+        return [fitted[i] for i in range(len(fits))]
+
+    def train(self, fits: Sequence[FitArguments]) -> list[Self]:
+        """Algorithm 1, for a stack of copies."""
+        rngs = [np.random.default_rng(fit.context.seed) for fit in fits]
+        nets = self.networks(fits, rngs)
         optimizers = self.optimizers(nets)
         log = []
-        for step, batch in zip(range(self.steps), self.batches(lessons, rngs), strict=False):
+        for step, batch in zip(range(self.steps), self.batches(fits, rngs), strict=False):
             losses = self.update(nets, optimizers, step, batch)
-            if step % LOG_EVERY == 0:
+            if losses is not None:
                 log.append(losses)
         curves = torch.stack(log, dim=1).cpu().numpy()
-        return [self.export(nets, i, curves[i], lessons[i].context) for i in range(len(lessons))]
-
-    def losses(
-        self, nets: dict[str, Stack], x: Tensor, private: Tensor, utility: Tensor, noise: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """C, l_p and l_u, for each copy."""
-        sanitized = nets["decoder"](nets["encoder"](x) + noise)
-        C = (sanitized - x).square().mean((1, 2))
-        l_p = cross_entropy(nets["adversary"](sanitized), private).mean(1)
-        l_u = cross_entropy(nets["provider"](sanitized), utility).mean(1)
-        return C, l_p, l_u
+        return [self.export(nets, i, curves[i], fits[i].context) for i in range(len(fits))]
 
     def update(
-        self,
-        nets: dict[str, Stack],
-        optimizers: dict[str, torch.optim.Optimizer],
-        step: int,
-        batch: Sequence[Tensor],
-    ) -> Tensor:
-        """One pass through the algorithm's loop, with U true on even steps. Returns the losses."""
+        self, nets: dict[str, Stack], optimizers: dict[str, Adam], step: int, batch: list[Tensor]
+    ) -> Tensor | None:
+        """One pass through the algorithm's loop. Every 50th returns each copy's C, l_p and l_u."""
         turn = self.turns[step % 2]
         for name, net in nets.items():
             net.weights.requires_grad_(name in turn).grad = None
-        C, l_p, l_u = self.losses(nets, *batch)
-        L = self.alpha * C - self.lambda_p * l_p + self.lambda_u * l_u
-        (L if "encoder" in turn else self.critic_loss(L, l_p, l_u)).sum().backward()
+        x, private, utility, noise = batch
+        sanitized = nets["decoder"](nets["encoder"](x) + noise)
+
+        def C() -> Tensor:
+            return mse_loss(sanitized, x, reduction="none").sum((1, 2)) / x[0].numel()
+
+        def l_p() -> Tensor:
+            return cross_entropy(nets["adversary"](sanitized), private)
+
+        def l_u() -> Tensor:
+            return cross_entropy(nets["provider"](sanitized), utility)
+
+        logged = None if step % LOG_EVERY else torch.stack([C(), l_p(), l_u()], dim=1).detach()
+        if "encoder" in turn:
+            L = self.alpha * C() - self.lambda_p * l_p() + self.lambda_u * l_u()
+            L.sum().backward()
+        else:
+            self.critic_loss(l_p, l_u).sum().backward()
         for name in turn:
             rate = self.rate if name in GENERATOR else self.critic_rate
-            optimizers[name].param_groups[0]["lr"] = rate * min(1, 2 - 2 * step / self.steps)
-            optimizers[name].step()
-        return torch.stack([C, l_p, l_u], dim=1).detach()
+            optimizers[name].step(nets[name].weights.grad, rate * min(1, 2 - 2 * step / self.steps))
+        return logged
 
-    def critic_loss(self, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
+    def critic_loss(self, l_p: Loss, l_u: Loss) -> Tensor:
         """What is minimized on the turn in which the generator rests."""
         raise NotImplementedError
 
@@ -104,44 +119,38 @@ class Adversarial(Mechanism):
         return run(self.decoder_, code + np.float32(self.noise) * noise)
 
     def networks(
-        self, lessons: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
+        self, fits: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
     ) -> dict[str, Stack]:
         """Fresh weights for the four networks of Fig. 2."""
-        columns = lessons[0].X.shape[1]
+        columns = fits[0].X.shape[1]
         ends = {
             "encoder": (columns, self.latent),
             "decoder": (self.latent, columns),
-            "adversary": (columns, 1 + max(int(lesson.private.max()) for lesson in lessons)),
-            "provider": (columns, 1 + max(int(lesson.utility.max()) for lesson in lessons)),
+            "adversary": (columns, 1 + max(int(fit.private.max()) for fit in fits)),
+            "provider": (columns, 1 + max(int(fit.utility.max()) for fit in fits)),
         }
         return {
             name: Stack.fresh((first, self.width, self.width, last), rngs, self.device)
             for name, (first, last) in ends.items()
         }
 
-    def optimizers(self, nets: dict[str, Stack]) -> dict[str, torch.optim.Optimizer]:
+    def optimizers(self, nets: dict[str, Stack]) -> dict[str, Adam]:
         """Adam with little momentum, which would make the two players overshoot each other."""
-        return {
-            name: torch.optim.Adam([net.weights], betas=(0.5, 0.999), fused=True)
-            for name, net in nets.items()
-        }
+        return {name: Adam(net.weights, momentum=0.5) for name, net in nets.items()}
 
     def batches(
-        self, lessons: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
+        self, fits: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
     ) -> Iterator[list[Tensor]]:
         """Rows, their two labels, and latent noise."""
-        tables: list[list[Array]] = [
-            [lesson.X.astype(np.float32) for lesson in lessons],
-            [lesson.private.astype(np.int64) for lesson in lessons],
-            [lesson.utility.astype(np.int64) for lesson in lessons],
-        ]
+        parts = [(fit.X, one_hot(fit.private), one_hot(fit.utility)) for fit in fits]
+        widths = [part.shape[1] for part in parts[0]]
         streams = [torch.Generator().manual_seed(int(rng.integers(2**63))) for rng in rngs]
-        for x, private, utility in batches(tables, self.batch, rngs, self.device):
-            noise = torch.zeros(len(x), self.latent, x.shape[2])
+        for rows in batches([np.hstack(part) for part in parts], self.batch, rngs, self.device):
+            noise = torch.zeros(len(rows), self.latent, rows.shape[2])
             if self.noise:
                 for part, stream in zip(noise, streams, strict=True):
                     part.normal_(0, self.noise, generator=stream)
-            yield [x, private, utility, noise.to(self.device)]
+            yield [*rows.split(widths, dim=1), noise.to(self.device)]
 
     def export(self, nets: dict[str, Stack], copy: int, losses: Array, context: Context) -> Self:
         """One copy's generator, as a fitted mechanism."""
@@ -171,8 +180,8 @@ class ALFR(Adversarial, name="alfr"):
 
     turns = (("adversary",), (*GENERATOR, "provider"))
 
-    def critic_loss(self, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
-        return -L
+    def critic_loss(self, l_p: Loss, l_u: Loss) -> Tensor:
+        return self.lambda_p * l_p()  # −L, less the terms that the adversary cannot move
 
 
 @dataclass(repr=False, eq=False)
@@ -183,5 +192,5 @@ class UAEPUPET(Adversarial, name="uae-pupet"):
 
     noise: float = 0.1
 
-    def critic_loss(self, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
-        return l_p + l_u
+    def critic_loss(self, l_p: Loss, l_u: Loss) -> Tensor:
+        return l_p() + l_u()

@@ -1,6 +1,6 @@
 """Feed-forward classifiers: the neural analyst, and posteriors for cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
-from harmonize.nn.networks import Adam, Stack, run
+from harmonize.nn.networks import Adam, Stack, cross_entropy, one_hot, run, shuffled
 from harmonize.rows import Array
 from harmonize.threads import each
 
@@ -27,15 +27,15 @@ def fit_classifiers(
     seed: int,
     weights: Sequence[Array | None] = (),
 ) -> list[Array]:
-    """An exported network for each table. Labels are class codes, or a row of shares for each row."""
+    """An exported network for each table. Labels are class codes, or rows of class shares."""
     tables = zip_longest(features, labels, weights)
     return each(lambda table: _fit(*table, seed=seed), tables)
 
 
 def _fit(x: Array, y: Array, weights: Array | None, *, seed: int) -> Array:
-    """Keep the weights with the lowest log-loss on a tenth of the rows, so as to stay calibrated."""
+    """Keep the weights with the lowest log-loss on a tenth of the rows, to stay calibrated."""
     rows, columns = x.shape
-    shares = y if y.ndim == 2 else y[:, None] == np.arange(int(y.max()) + 1)
+    shares = y if y.ndim == 2 else one_hot(y)
     mass = (shares if weights is None else shares * weights[:, None] / weights.mean()).astype("f4")
     x = np.ascontiguousarray(x, np.float32)
     held, kept = np.split(np.random.default_rng(seed).permutation(rows), [min(rows // 10, HELD)])
@@ -51,22 +51,16 @@ def _fit(x: Array, y: Array, weights: Array | None, *, seed: int) -> Array:
     checks = {*np.linspace(0, steps, CHECKS + 1, dtype=int)[1:], 8, 16, 32, 64}
     held_x, held_mass = batch(rng.permutation(held if len(held) > 4 else kept))
     best, lowest = net.export(0), np.inf
-    for step, index in zip(range(1, steps + 1), _shuffled(kept, rng), strict=False):
+    for step, index in zip(range(1, steps + 1), shuffled(kept, BATCH, rng), strict=False):
         some, target = batch(index)
         logits, inputs = net.forward(some)
         slope = logits.softmax(1).mul_(target.sum(1, keepdim=True)).sub_(target).div_(len(index))
         adam.step(net.backward(slope, inputs)[1], RATE * min(step / 20, 1 - (step - 1) / steps))
         if step in checks:
-            loss = -float((net.forward(held_x)[0].log_softmax(1) * held_mass).sum())
+            loss = float(cross_entropy(net.forward(held_x)[0], held_mass))
             if loss < lowest:
                 best, lowest = net.export(0), loss
     return best
-
-
-def _shuffled(rows: Array, rng: np.random.Generator) -> Iterator[Array]:
-    size = min(BATCH, len(rows))
-    while True:
-        yield from rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size)
 
 
 def probabilities(network: Array, features: Array) -> Array:

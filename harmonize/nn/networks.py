@@ -94,7 +94,7 @@ class _Perceptron(torch.autograd.Function):
 
 
 class Adam:
-    """`torch.optim.AdamW` for one tensor, without the bookkeeping that outweighs so small a step."""
+    """`torch.optim.AdamW` for one tensor, without the bookkeeping that outweighs a small step."""
 
     def __init__(self, weights: Tensor, momentum: float = 0.9, decay: float = 0.0) -> None:
         self.weights, self.momentum, self.decay, self.steps = weights.detach(), momentum, decay, 0
@@ -122,22 +122,28 @@ def run(network: Array, rows: Array) -> Array:
 
 
 def batches(
-    tables: Sequence[Sequence[Array]],
-    size: int,
-    rngs: Sequence[np.random.Generator],
-    device: str = "cpu",
-) -> Iterator[list[Tensor]]:
-    """Endless batches, reshuffled each epoch. `tables[k][i]` is the k-th array of copy i."""
-    rows = len(tables[0][0])
-    size = min(size, rows)
-    flat = [torch.from_numpy(np.concatenate(table)).to(device) for table in tables]
+    tables: Sequence[Array], size: int, rngs: Sequence[np.random.Generator], device: str = "cpu"
+) -> Iterator[Tensor]:
+    """Endless batches of each copy's (rows, columns) table."""
+    rows = len(tables[0])
+    flat = torch.from_numpy(np.concatenate(tables, dtype=np.float32)).to(device)
+    orders = [shuffled(np.arange(rows) + i * rows, size, rng) for i, rng in enumerate(rngs)]
+    for picks in zip(*orders, strict=True):
+        picked = flat.index_select(0, torch.from_numpy(np.concatenate(picks)).to(device))
+        yield picked.unflatten(0, (len(rngs), -1)).mT.contiguous()
+
+
+def shuffled(rows: Array, size: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Endless batches of row numbers, in a new order each epoch."""
+    size = min(size, len(rows))
     while True:
-        order = np.stack([rng.permutation(rows) + i * rows for i, rng in enumerate(rngs)])
-        for index in torch.from_numpy(order).to(device).split(size, dim=1)[: rows // size]:
-            picked = [t.index_select(0, index.flatten()).unflatten(0, index.shape) for t in flat]
-            yield [t.mT.contiguous() if t.ndim == 3 else t for t in picked]
+        yield from rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size)
 
 
-def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """The loss of every row, shaped (copies, rows)."""
-    return -logits.log_softmax(1).gather(1, labels.unsqueeze(1)).squeeze(1)
+def one_hot(labels: Array) -> Array:
+    return labels[:, None] == np.arange(int(labels.max()) + 1)
+
+
+def cross_entropy(logits: Tensor, shares: Tensor) -> Tensor:
+    """Each copy's mean loss, where `shares` holds the true class of each row as `one_hot` does."""
+    return (logits.log_softmax(1) * shares).sum((1, 2)) / -shares.shape[2]
