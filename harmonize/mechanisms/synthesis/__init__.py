@@ -15,7 +15,6 @@ from harmonize.rows import Array, Rows
 __all__ = ["synthesize"]
 
 
-
 def synthesize(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:
     """As many made-up rows as `rows` has, in random order: a table, and its published labels."""
     if rows.people < LEAF:

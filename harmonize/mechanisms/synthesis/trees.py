@@ -15,8 +15,9 @@ from harmonize.mechanisms.synthesis.relations import follow_rule
 from harmonize.rows import Array
 
 LEAF = 20  # people
-TREE_PEOPLE = 20_000  # from whom a tree is grown; all the others then join its leaves
+TREE_PEOPLE = 15_000  # from whom a tree is grown; all the others then join its leaves
 PREDICTORS = 12  # the earlier columns, at most, on which a tree may split
+SWAPS = 4  # rounds
 
 
 def choose_donors(
@@ -25,10 +26,41 @@ def choose_donors(
     """For each column in turn, the donors of `size` synthetic rows."""
     donors: dict[Column, Array] = {}
     for column in columns:
-        real, made = _leaves(column, donors, size, rng)
-        usable = np.flatnonzero(column.usable)
-        donors[column] = follow_rule(column, donors, usable[deal(real[usable], made, rng)])
+        donors[column] = follow_rule(column, donors, _draw(column, donors, size, rng))
     return donors
+
+
+def _draw(
+    column: Column, donors: Mapping[Column, Array], size: int, rng: np.random.Generator
+) -> Array:
+    usable, earlier = np.flatnonzero(column.usable), [c for c in donors if c.basis.size]
+    if not earlier or not column.basis.size:
+        return usable[deal(np.zeros_like(usable), np.zeros(size, int), rng)]
+    rows = rng.permutation(first_rows(column.persons, column.usable))[:TREE_PEOPLE]
+    y = column.basis[rows] - column.basis[rows].mean(0, dtype=float)
+    terms = {other: _terms(other, rows, y) for other in earlier}
+    earlier.sort(key=lambda other: -np.square(terms[other][rows].T @ y).sum(1).max())
+    real = np.hstack(list(terms.values()))
+    made = np.hstack([terms[other][donors[other]] for other in terms])
+
+    # A tree is poor at sums of many columns, so a linear prediction is one of its predictors.
+    x = real[rows] - real[rows].mean(0, dtype=float)
+    inverse = np.linalg.inv(x.T @ x + CROWD * np.eye(x.shape[1]))
+    weights = inverse @ (x.T @ y)
+    weights = (weights @ _main_axis(x @ weights)).astype(np.float32)
+    splits = {c: c.ranks if isinstance(c, Numbers) else terms[c] for c in earlier[:PREDICTORS]}
+    seen = np.column_stack([real @ weights, *splits.values()])
+    tree = DecisionTreeRegressor(min_samples_leaf=LEAF, random_state=rng.integers(2**31))
+    tree.fit(seen[rows], y)
+    leaves = tree.apply(np.column_stack([made @ weights, *(splits[c][donors[c]] for c in splits)]))
+    drawn = usable[deal(tree.apply(seen[usable]), leaves, rng)]
+
+    white = np.linalg.cholesky(inverse).astype(np.float32)
+    wanted = white.T @ _covariance(real[usable], column.basis[usable])
+    made = made @ white
+    for _ in range(SWAPS):
+        drawn = drawn[_swaps(made, column.basis[drawn], wanted, leaves, rng)]
+    return drawn
 
 
 def deal(real: Array, made: Array, rng: np.random.Generator) -> Array:
@@ -40,37 +72,25 @@ def deal(real: Array, made: Array, rng: np.random.Generator) -> Array:
     return members[(sizes.cumsum() - sizes)[made] + turn % sizes[made]]
 
 
-def _leaves(
-    column: Column, donors: Mapping[Column, Array], size: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The leaf of each real row, and of each synthetic one."""
-    earlier = [other for other in donors if other.basis.size]
-    if not earlier or not column.basis.size:
-        return np.zeros(len(column.values), int), np.zeros(size, int)
-    rows = rng.permutation(first_rows(column.persons, column.usable))[:TREE_PEOPLE]
-    y = column.basis[rows].astype(float)
-    y -= y.mean(0)
-    terms = {other: _terms(other, rows, y) for other in earlier}
-    earlier.sort(key=lambda other: -_explained(terms[other][rows], y))
+def _swaps(x: Array, y: Array, wanted: Array, leaves: Array, rng: np.random.Generator) -> Array:
+    """An order of `y` whose covariance with `x` is nearer to `wanted`, by swaps within leaves.
 
-    # A tree is poor at sums of many columns, so a linear prediction is one of its predictors.
-    x = np.hstack([terms[other][rows] for other in earlier]).astype(float)
-    x -= x.mean(0)
-    weights = np.linalg.solve(x.T @ x + CROWD * np.eye(x.shape[1]), x.T @ y)
-    weights = weights @ _main_axis(x @ weights)
-    ends = np.cumsum([terms[other].shape[1] for other in earlier])[:-1]
-    parts = {o: terms[o] @ w for o, w in zip(earlier, np.split(weights, ends), strict=True)}
-    splits = {
-        other: other.ranks if isinstance(other, Numbers) else terms[other][:, 0]
-        for other in earlier[:PREDICTORS]
-    }
-    real = np.column_stack([sum(parts.values()), *splits.values()])
-    made = np.column_stack(
-        [sum(parts[o][donors[o]] for o in parts), *(splits[o][donors[o]] for o in splits)]
-    )
-    tree = DecisionTreeRegressor(min_samples_leaf=LEAF, random_state=rng.integers(2**31))
-    tree.fit(real[rows], y)
-    return tree.apply(real), tree.apply(made)
+    It takes out the noise of the deal, and brings back weak relations that the tree passed over.
+    """
+    order = np.argsort(leaves + rng.random(len(leaves)) / 2)
+    pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
+    i, j = rng.permutation(pairs[leaves[pairs[:, 0]] == leaves[pairs[:, 1]]]).T
+    missing, dx, dy = (wanted - _covariance(x, y)) * len(x), x[i] - x[j], y[j] - y[i]
+    gains = np.einsum("nk,nk->n", dx @ missing, dy)
+    good = np.flatnonzero(gains > np.square(dx).sum(1) * np.square(dy).sum(1))
+    share = gains[good].sum() / (np.square(dx[good].T @ dy[good]).sum() or 1)
+    chosen, order = good[: int(share * len(good))], np.arange(len(x))
+    order[i[chosen]], order[j[chosen]] = j[chosen], i[chosen]
+    return order
+
+
+def _covariance(x: Array, y: Array) -> Array:
+    return x.T @ (y - y.mean(0)) / len(x)
 
 
 def _terms(column: Column, rows: Array, y: Array) -> Array:
@@ -86,7 +106,3 @@ def _terms(column: Column, rows: Array, y: Array) -> Array:
 
 def _main_axis(x: Array) -> Array:
     return np.linalg.eigh(x.T @ x)[1][:, -1]
-
-
-def _explained(x: Array, y: Array) -> float:
-    return float(np.square(x.T @ y).sum(1).max())
