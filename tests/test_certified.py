@@ -1,15 +1,19 @@
-from dataclasses import replace
+import json
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 from harmonize.audit.certificate import certify
 from harmonize.audit.metrics import accuracies
-from harmonize.errors import InputError
-from harmonize.mechanisms import Certified, Context, balance, certified
+from harmonize.data.tables import Codec
+from harmonize.mechanisms import Certified, placement
 from harmonize.mechanisms.base import row_uniforms
-from harmonize.rows import Labels, Rows
-from tests.helpers import toy_arguments
+from harmonize.rows import Rows
+from tests.cells import fitted, normal, population, signs
+from tests.helpers import rows_of, toy_arguments
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.98, 0.02), (0.6, 0.38, 0.02)])
@@ -47,29 +51,19 @@ def test_a_class_that_was_never_seen_is_taken_to_be_read_perfectly():
 def test_the_certificate_says_whether_it_covers_the_labels():
     cells, published = np.random.default_rng(0).integers(2, size=(2, 5000))
     alone, both = (certify(cells, cells ^ published, d) for d in (None, published[:, None]))
-    assert alone.accuracy < 0.53 and "not certified" in str(alone)
-    assert both.accuracy == both.balanced_accuracy == 1 and "published labels" in str(both)
+    assert alone.accuracy < 0.53 and not alone.covers_labels
+    assert both.accuracy == both.balanced_accuracy == 1 and both.covers_labels
 
 
 def test_gain_by_hand():
     joint = np.array([[[0.5, 0.0]], [[0.4, 0.1]]])  # nothing for accuracy, much for the rare class
-    assert balance.gain(joint) == pytest.approx((5 / 9 + 1) / 2 - 0.5)
-
-
-def population(rows, seed):
-    """Three unequal private classes, tied to the utility label and to a published one."""
-    rng = np.random.default_rng(seed)
-    x = rng.standard_normal((rows, 4)).astype(np.float32)
-    private = np.digitize(x[:, 0] + 0.3 * x[:, 1] + 0.2 * rng.standard_normal(rows), [0, 1.2])
-    other = Labels((x[:, 0] + 3 * x[:, 2] > 0).astype(int), (x[:, 3] > 0).astype(int))
-    return x, Labels(private, (x[:, 1] > 0).astype(int)), other
+    assert placement.gain(joint) == pytest.approx((5 / 9 + 1) / 2 - 0.5)
 
 
 def fit(**params):
-    (x, _, theirs), (known, ours, _) = population(4000, 0), population(4000, 1)
-    own, other = Rows("a", x, {"b": theirs}), Rows("b", known, {"a": ours})
-    mechanism = Certified(cells=16, **params)
-    return mechanism.fit(known, ours.private, ours.utility, Context(0, b"k", own, [other])), own
+    (x, _, theirs), (known, ours, _) = population(12_000, 0), population(4000, 1)
+    own = rows_of("a", x, {"b": theirs})
+    return fitted(Certified(cells=16, **params), own, rows_of("b", known, {"a": ours})), own
 
 
 @pytest.mark.parametrize(("budget", "given_labels"), [(0.01, True), (0.1, True), (0.01, False)])
@@ -111,39 +105,47 @@ def test_draws_depend_on_the_key_the_row_and_the_person_alone():
     )
 
 
-def test_cells_count_people_not_rows():
-    X, private, utility, context = toy_arguments()
-    own = replace(context.own, persons=np.arange(1500) // 5)
-    cells = (
-        Certified()
-        .fit(X, private, utility, replace(context, own=own))
-        .assign(own.features, own.persons)
-    )
-    assert min(len(set(own.persons[cells == cell])) for cell in set(cells)) >= 20
+def test_a_release_follows_its_own_group_not_the_one_it_learns_from():
+    x, known = normal(1500, 0), normal(1500, 1)
+    x[:, 3], known[:, 3] = x[:, 3] > 1.555, known[:, 3] > -1  # 6% and 84% are emergencies
+    mechanism = fitted(Certified(), rows_of("a", x, {}), rows_of("b", known, {"a": signs(known)}))
+    np.testing.assert_allclose(mechanism.transform(x).mean(0), x.mean(0), atol=0.02)
 
 
-def test_the_user_is_told_when_the_budget_costs_the_utility():
-    X, private, _, context = toy_arguments()
-    [warning] = Certified(cells=8).fit(X, private, private, context).warnings_
-    assert "costs most of the utility" in warning
+def test_one_person_with_many_rows_pulls_no_cell():
+    x, known = normal(1000, 0), normal(1000, 1)
+    x[:300, 3] = 50 + x[:300, 3] / 100
+    own = rows_of("a", x, {}, persons=np.maximum(np.arange(1000), 299))
+    other = rows_of("b", known, {"a": signs(known)}, persons=np.arange(1000, 2000))
+    assert fitted(Certified(), own, other).rows_[:, 3].max() < 50 / 20 + 2  # one in twenty
+
+
+def test_variation_publishes_nobodys_extreme():
+    tables = [pd.DataFrame(normal(600, seed)).add_prefix("x").round(3) for seed in (0, 1)]
+    own = Rows.of("a", tables[0], {}).encoded(Codec.fit(tables[0], tail=10))
+    other = Rows.of("b", tables[1], {"a": signs(tables[1].to_numpy())}).encoded(own.codec)
+    table, _ = fitted(Certified(variation=3), own, other).publish(own)
+    ordered = np.sort(tables[0], axis=0)
+    assert (table.min() >= ordered[9] - 1e-6).all() and (table.max() <= ordered[-10] + 1e-6).all()
+
+
+def test_a_small_group_shows_its_partners_utility_too():
+    x, known = normal(300, 0), normal(300, 1)
+    own = rows_of("a", x, {"b": signs(x[:, 2:])})
+    mechanism = fitted(Certified(), own, rows_of("b", known, {"a": signs(known)}))
+    released = mechanism.transform(x)
+    assert (np.sign(released) == np.sign(x))[:, [1, 3]].mean(0).min() > 0.8
+
+
+def test_a_mechanism_of_stored_format_1_assigns_as_it_did():
+    folder = Path(__file__).parent / "stored/format-1/certified"
+    codec = Codec.from_dict(json.loads((folder / "restricted/manifest.json").read_text())["codec"])
+    mechanism = Certified().restore(load_file(folder / "restricted/north.safetensors"))
+    x = np.random.default_rng(0).standard_normal((24, codec.width))
+    then = [1, 2, 2, 3, 0, 1, 1, 3, 2, 3, 0, 1, 0, 3, 3, 2, 2, 0, 2, 3, 2, 0, 2, 1]  # fmt: skip
+    assert mechanism.assign(x, np.arange(24)).tolist() == then
 
 
 def test_the_user_is_told_when_the_solver_fails(monkeypatch):
-    monkeypatch.setattr(certified, "STIFFNESS", (0.01, 0.01))
+    monkeypatch.setattr(placement, "STIFFNESS", (0.01, 0.01))
     assert "did not converge" in fit()[0].warnings_[0]
-
-
-def test_the_user_is_told_when_duplicate_rows_break_the_balance():
-    X, private, utility, context = toy_arguments()
-    own = replace(
-        context.own, features=np.sign(context.own.features) * np.float32([1, 1, 0, 0, 0, 0])
-    )
-    few = np.sign(X) * np.float32([1, 1, 0, 0, 0, 0])
-    fitted = Certified().fit(few, private, utility, replace(context, own=own))
-    assert any("identical" in warning for warning in fitted.warnings_)
-
-
-@pytest.mark.parametrize("params", [{"budget": -0.1}, {"budget": np.nan}, {"cells": 0}])
-def test_bad_parameters_are_named(params):
-    with pytest.raises(InputError, match=next(iter(params))):
-        Certified(**params).fit(*toy_arguments(100))

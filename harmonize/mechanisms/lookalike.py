@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from harmonize.audit.certificate import odds_limits
+from harmonize.data.scaler import Scaler
 from harmonize.mechanisms.balance import transport
 from harmonize.mechanisms.base import Context, row_uniforms
 from harmonize.mechanisms.cells import CellMechanism
 from harmonize.mechanisms.placement import STIFFNESS, Cap, Goal
+from harmonize.mechanisms.posteriors import WIDE
 from harmonize.mechanisms.synthesis import synthesize
 from harmonize.rows import Array, Labels, Rows
 
@@ -58,8 +60,9 @@ class Lookalike(CellMechanism, name="lookalike"):
         matched = transport(points, cells.centres, self.sizes_, rng)
         order = np.lexsort([rng.random(len(own)), matched])
         self.rows_, self.codes_ = encoded[order], codes[order]
-        del encoded  # wide vectors leave little room for copies
-        self.table_ = np.frombuffer(_to_parquet(table.iloc[order]), np.uint8)
+        # Wide vectors are decoded from `rows_`, since a second copy would fill the memory.
+        vectors = isinstance(own.codec, Scaler) and encoded.shape[1] > WIDE
+        self.table_ = np.frombuffer(b"" if vectors else _to_parquet(table.iloc[order]), np.uint8)
         return self
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
@@ -67,6 +70,8 @@ class Lookalike(CellMechanism, name="lookalike"):
 
     def publish(self, rows: Rows) -> tuple[pd.DataFrame, Array]:
         dealt = self._deal(rows.features, rows.persons)
+        if not self.table_.size:
+            return rows.encoding.decode(self.rows_[dealt]), self.codes_[dealt]
         table = pd.read_parquet(io.BytesIO(self.table_.data), use_threads=False)
         return table.iloc[dealt].reset_index(drop=True), self.codes_[dealt]
 

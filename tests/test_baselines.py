@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from harmonize.data.tables import Codec
+from harmonize.errors import InputError
+from harmonize.mechanisms.baselines import LEACE, DropColumns, GaussianNoise, PredictionOnly
+from harmonize.rows import Labels, Rows
+from tests.cells import fitted, normal, signs
+from tests.helpers import rows_of
+
+
+@pytest.fixture(scope="module")
+def own():
+    """The secrets are the signs of columns 0 and 2."""
+    x = normal(1500, 0)
+    labels = Labels.of([signs(x).private, signs(x[:, 2:]).private], signs(x).utility)
+    return rows_of("a", x, {"a": labels})
+
+
+def test_drop_blanks_the_column_of_each_secret(own):
+    released = fitted(DropColumns(count=2), own).transform(own.features)
+    np.testing.assert_array_equal(released, own.features * [0, 1, 0, 1])
+
+
+def test_leace_leaves_no_covariance_with_any_secret(own):
+    fit = fitted(LEACE(), own)
+    released = fit.transform(own.features)
+    for secret in own.labels["a"].secrets:
+        np.testing.assert_allclose((secret - secret.mean()) @ released / len(own), 0, atol=1e-3)
+    assert not fit.warnings_
+
+
+def test_leace_says_so_when_decoding_undoes_the_erasure():
+    x = normal(1500, 0)
+    married = x[:, 2] > np.where(x[:, 0] > 0, 1, -0.3)  # 16% of women, 62% of men
+    roles = np.where(married, np.where(x[:, 0] > 0, "wife", "husband"), "single")
+    table = pd.DataFrame({"role": pd.Categorical(roles), "hours": x[:, 1]})
+    own = Rows.of("a", table, {"a": signs(x)}).encoded(Codec.fit(table))
+    [warning] = fitted(LEACE(), own).warnings_
+    assert "does not survive" in warning
+
+
+def test_prediction_publishes_one_row_for_each_utility_class(own):
+    released = fitted(PredictionOnly(), own).transform(own.features)
+    assert len(np.unique(released, axis=0)) == 2
+    assert ((released[:, 1] > 0) == own.labels["a"].utility).mean() > 0.97
+
+
+@pytest.mark.parametrize("mechanism", [GaussianNoise(-1), GaussianNoise(np.nan), DropColumns(-1)])
+def test_bad_parameters_are_named(mechanism):
+    with pytest.raises(InputError, match=next(iter(mechanism.get_params()))):
+        mechanism.check_parameters()

@@ -1,0 +1,153 @@
+"""What both kinds of cell must do."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load, save
+from scipy.optimize import linear_sum_assignment
+
+from harmonize.errors import InputError
+from harmonize.mechanisms import Certified, Lookalike
+from harmonize.mechanisms.balance import transport
+from harmonize.mechanisms.posteriors import fit_posteriors
+from harmonize.nn.classifiers import probabilities
+from harmonize.rows import Labels
+from tests.cells import best_balanced, fitted, normal, signs
+from tests.helpers import rows_of
+
+
+@pytest.fixture(params=[Certified(), Lookalike(odds=1.1)], ids=["certified", "lookalike"])
+def mechanism(request):
+    return request.param
+
+
+def learn(mechanism, make, rows):
+    """Fit on `make(rows, seed) -> (x, labels)`. Returns the cells and labels of fresh people."""
+    (x, _), (known, labels), (fresh, truth) = make(rows, 0), make(rows, 1), make(10_000, 2)
+    fit = fitted(mechanism, rows_of("a", x, {}), rows_of("b", known, {"a": labels}))
+    return fit.assign(fresh), truth
+
+
+def test_columns_of_noise_open_no_leak(mechanism):
+    def make(rows, seed):
+        x = normal(rows, seed, 122)
+        return x[:, 2:], signs(x[:, 2:4] + 0.4 * x[:, :2])
+
+    cells, truth = learn(mechanism, make, 1200)
+    assert best_balanced(cells, truth.private) < 0.545
+    assert best_balanced(cells, truth.utility) > 0.85  # the features allow 0.88
+
+
+def test_columns_that_tell_only_together_are_not_taken_for_noise():
+    x = normal(6000, 0, 12)
+    y = (x[:, 0] * x[:, 1] + 0.2 * x[:, 2] > 0).astype(int)
+    [network] = fit_posteriors(x[:4000], [y[:4000]], np.random.default_rng(0))
+    assert (probabilities(network, x[4000:]).argmax(1) == y[4000:]).mean() > 0.85
+
+
+def test_a_hundred_people_keep_their_utility(mechanism):
+    cells, truth = learn(mechanism, lambda n, seed: (x := normal(n, seed), signs(x)), 100)
+    assert best_balanced(cells, truth.utility) > 0.8 and best_balanced(cells, truth.private) < 0.65
+
+
+def test_a_utility_class_that_is_seldom_the_likeliest_gets_cells(mechanism):
+    def make(rows, seed):
+        x = normal(rows, seed, 5)
+        return x[:, :4], Labels(signs(x).private, (x[:, 1] + 0.9 * x[:, 4] > 1.8).astype(int))
+
+    cells, truth = learn(mechanism, make, 1300)
+    assert best_balanced(cells, truth.utility) > 0.77  # the features allow 0.81
+
+
+def test_many_utility_classes_get_cells(mechanism):
+    def make(rows, seed):
+        x, utility = normal(rows, seed, 13), np.arange(rows) % 12
+        x[:, 1:] += 6 * np.eye(12)[utility]
+        return x, Labels(signs(x).private, utility)
+
+    cells, truth = learn(mechanism, make, 900)
+    assert best_balanced(cells, truth.utility) > 0.9
+
+
+def test_each_of_several_secrets_is_hidden(mechanism):
+    def make(rows, seed):
+        x = normal(rows, seed)
+        secrets = [signs(x).private, np.digitize(x[:, 2], [-0.43, 0.43])]
+        return x, Labels.of(secrets, signs(x).utility)
+
+    cells, truth = learn(mechanism, make, 2500)
+    first, second = (best_balanced(cells, secret) for secret in truth.secrets)
+    assert first < 0.55 and second < 0.385 and best_balanced(cells, truth.utility) > 0.95
+
+
+def test_wide_vectors_keep_their_shape_and_utility(mechanism):
+    z = normal(800, 0)
+    own = rows_of("a", z @ normal(4, 1, 300) + normal(800, 2, 300), {"a": signs(z)})
+    fit = fitted(mechanism, own)
+    table, cells = fit.publish(own)[0], fit.assign(own.features)
+    assert table.shape == (800, 300) and list(table) == list(own.table)
+    assert best_balanced(cells, signs(z).private) < 0.55
+    assert np.corrcoef(table.to_numpy() @ normal(4, 1, 300)[1], z[:, 1])[0, 1] > 0.6
+
+
+def test_cells_count_people_not_rows(mechanism):
+    x = normal(1500, 0)
+    own = rows_of("a", x, {"a": signs(x)}, persons=np.arange(1500) // 10)
+    cells = fitted(mechanism, own).assign(own.features, own.persons)
+    assert np.bincount(cells).min() >= 20 * 10 and cells.max() > 0
+
+
+@pytest.mark.parametrize("cells", [1, 6])
+def test_saved_state_gives_the_same_rows(mechanism, cells):
+    x = normal(300, 0)
+    own = rows_of("a", x, {"a": Labels.of([signs(x).private] * 2, signs(x).utility)})
+    fit = fitted(mechanism.copy().set_params(cells=cells), own)
+    again = fit.copy().restore(load(save(fit.state())))
+    for rows in (own, own[:50]):
+        assert fit.publish(rows)[0].equals(again.publish(rows)[0])
+
+
+def test_the_user_is_told_when_hiding_costs_the_utility(mechanism):
+    x = normal(600, 0)
+    own = rows_of("a", x, {"a": Labels(signs(x).private, signs(x).private)})
+    hiding = mechanism if mechanism.synthetic else Certified(given_labels=False)
+    assert any("costs most of the utility" in text for text in fitted(hiding, own).warnings_)
+
+
+def test_twins_are_warned_of_unless_a_person_column_parts_them(mechanism):
+    x = np.sign(normal(400, 0, 2))
+    for persons in (None, np.arange(400)):
+        warnings = fitted(mechanism, rows_of("a", x, {"a": signs(x)}, persons)).warnings_
+        assert any("`person`" in text for text in warnings) == (persons is None)
+
+
+def test_too_few_people_are_refused(mechanism):
+    x = normal(100, 0)
+    with pytest.raises(InputError, match="10 people"):
+        fitted(mechanism, rows_of("a", x, {"a": signs(x)}, np.arange(100) % 10))
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "value"),
+    [
+        *((Certified, "budget", value) for value in (-0.1, 1, np.nan)),
+        *((Lookalike, "odds", value) for value in (0.9, np.inf, np.nan)),
+        *((kind, "cells", value) for kind in (Certified, Lookalike) for value in (0, 2.5, "9")),
+        (Certified, "variation", -1),
+        (Lookalike, "temperature", 0),
+    ],
+)
+def test_bad_parameters_are_named_before_any_row_is_read(kind, key, value):
+    with pytest.raises(InputError, match=key):
+        kind(**{key: value}).check_parameters()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_transport_fills_each_cell_exactly_at_nearly_the_least_cost(seed):
+    rng = np.random.default_rng(seed)
+    points, centres = normal(600, seed).astype("f4"), rng.standard_normal((7, 4))
+    sizes = rng.multinomial(600, rng.dirichlet(np.full(7, 3)))
+    cells = transport(points, centres, sizes, rng)
+    costs = np.square(points[:, None] - centres).sum(2)
+    seats = np.repeat(costs, sizes, axis=1)
+    assert np.bincount(cells).tolist() == sizes.tolist()
+    assert costs[np.arange(600), cells].sum() < 1.02 * seats[linear_sum_assignment(seats)].sum()
