@@ -52,7 +52,7 @@ def mixed(n=400):
 
 
 class Checked(Sanitize):
-    """scikit-learn's checks pass no secret, and some too few rows for a cell. This supplies both."""
+    """scikit-learn's checks pass no secret, and some too few rows for a cell. This adds both."""
 
     def fit(self, X, y, private=None, persons=None):
         if y is None:

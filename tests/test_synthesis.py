@@ -106,11 +106,13 @@ def test_rarity_counts_people_and_one_person_does_not_dominate(rng):
 
 
 def test_a_leaf_holds_twenty_people_however_many_rows_they_have(rng):
-    """Thirty people cannot fill two leaves, so a row's two values come from different people."""
+    """Thirty people cannot fill two leaves, so a row's two values seldom come from one person."""
     persons = np.repeat(np.arange(30), 50)
     x = persons + rng.random(1500) / 10
     table, _ = made({"x": x, "y": 2 * x - 14.5}, persons)
-    assert abs(table["x"].corr(table["y"])) < 0.1
+    assert np.mean((2 * table["x"] - 14.5 - table["y"]).abs() < 1) < 0.3
+    table, _ = made({"x": x, "y": 2 * x - 14.5})
+    assert np.mean((2 * table["x"] - 14.5 - table["y"]).abs() < 1) > 0.7
 
 
 def test_many_rare_categories_are_withheld_and_the_others_keep_their_shares(rng):

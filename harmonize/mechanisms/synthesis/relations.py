@@ -73,7 +73,7 @@ def _order(column: Numbers, other: Numbers) -> int:
 
 
 def _starts(column: Numbers, dates: Sequence[Numbers]) -> list[Numbers]:
-    """The dates from which this one's distance varies less than it does itself. The best is last."""
+    """The dates from which this one's distance varies less than it does itself, the best last."""
     own = _ordinary(column)
     limit = _spread(own, column.persons)
     spreads = {date: _spread(own - _ordinary(date), column.persons) for date in dates}

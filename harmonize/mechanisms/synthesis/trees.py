@@ -40,6 +40,8 @@ def _draw(
     y = column.basis[rows] - column.basis[rows].mean(0, dtype=float)
     terms = {other: _terms(other, rows, y) for other in earlier}
     earlier.sort(key=lambda other: -np.square(terms[other][rows].T @ y).sum(1).max())
+    splits = {c: c.ranks if isinstance(c, Numbers) else terms[c] for c in earlier[:PREDICTORS]}
+    terms |= {c: np.hstack([terms[c], c.basis]) for c in splits if isinstance(c, Categories)}
     real = np.hstack(list(terms.values()))
     made = np.hstack([terms[other][donors[other]] for other in terms])
 
@@ -48,7 +50,6 @@ def _draw(
     inverse = np.linalg.inv(x.T @ x + CROWD * np.eye(x.shape[1]))
     weights = inverse @ (x.T @ y)
     weights = (weights @ _main_axis(x @ weights)).astype(np.float32)
-    splits = {c: c.ranks if isinstance(c, Numbers) else terms[c] for c in earlier[:PREDICTORS]}
     seen = np.column_stack([real @ weights, *splits.values()])
     tree = DecisionTreeRegressor(min_samples_leaf=LEAF, random_state=rng.integers(2**31))
     tree.fit(seen[rows], y)
