@@ -94,6 +94,20 @@ def test_statas_months_small_floats_and_lettered_gaps(path):
     assert read_table(path).frame["x"].isna().tolist() == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("write", "shown", "number"),
+    [
+        (pyreadstat.write_dta, "%tdDD/NN/CCYY", 22_538),  # days since 1960
+        (pyreadstat.write_dta, "%tcDDmonCCYY_HH:MM", 22_538 * 86_400_000),
+        (pyreadstat.write_xport, "MONYY7.", 22_538),
+        (pyreadstat.write_sav, "MOYR8", 160_313 * 86_400),  # seconds since 14 October 1582
+    ],
+)
+def test_a_number_shown_as_a_date_is_a_date(path, write, shown, number):
+    write(pd.DataFrame({"a": [float(number)]}), path, variable_format={"a": shown})
+    assert read_table(path).frame["a"][0] == pd.Timestamp("2021-09-15")
+
+
 def words_file(path, words, encoding):
     path.write_bytes("".join(["word;n\n", *(f"{w};1\n" for w in words * 30)]).encode(encoding))
 

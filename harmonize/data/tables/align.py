@@ -5,17 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from harmonize.data.tables.numerals import matches
-from harmonize.data.tables.options import Kind
-from harmonize.data.tables.spelling import (
-    fold_number,
-    is_identifier,
-    listing,
-    match_name,
-    merge_note,
-    quoted,
-    respellings,
-)
+from harmonize.data.tables import spelling
 from harmonize.data.tables.table import Note, Table, as_categorical, categorical, kind_of
 from harmonize.errors import InputError
 
@@ -28,25 +18,25 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
 
     The first table to have a column names it. The tables passed in are not changed.
     """
-    notes = {key: list(table.notes) for key, table in tables.items()}
-    names: list[str] = []
-    frames: dict[str, pd.DataFrame] = {}
-    exact: set[str] = set()
+    shared: dict[str, Columns] = {}
+    frames, notes, exact = {}, Notes(), set()
     for key, table in tables.items():
-        renames = _renames(list(table.frame), names)
-        if renames:
-            notes[key] = [
-                Note.on(renames.get(n.column, n.column), n) if isinstance(n, Note) else n
-                for n in notes[key]
-            ]
-            pairs = listing(f"{old!r} as {new!r}" for old, new in renames.items())
+        free, renames = shared.keys() - set(table.frame), {}
+        for name in table.frame:
+            if name not in shared and (found := spelling.match_name(name, free)):
+                renames[name] = found
+                free.remove(found)
+        notes[key] = [
+            Note.on(renames.get(n.column, n.column), n) if isinstance(n, Note) else n
+            for n in table.notes
+        ]
+        if pairs := spelling.listing(f"{old!r} as {new!r}" for old, new in renames.items()):
             notes[key].append(f"Matched column names to the other files, reading {pairs}.")
         frames[key] = table.frame.rename(columns=renames)
-        names += [name for name in frames[key] if name not in names]
         exact |= {renames.get(name, name) for name in table.exact}
-
-    for name in names:
-        columns = {key: frame[name] for key, frame in frames.items() if name in frame}
+        for name, column in frames[key].items():
+            shared.setdefault(name, {})[key] = column
+    for name, columns in shared.items():
         if len(columns) > 1:
             columns = _one_type(name, columns, notes)
             if all(kind_of(column) == "categorical" for column in columns.values()):
@@ -56,73 +46,42 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
     return {key: Table(f, notes[key], frozenset(exact & set(f))) for key, f in frames.items()}
 
 
-def _renames(own: list[str], known: list[str]) -> dict[str, str]:
-    free = [name for name in known if name not in own]
-    renames = {}
-    for name in own:
-        if name not in known and (found := match_name(name, free)):
-            renames[name] = found
-            free.remove(found)
-    return renames
-
-
 def _one_type(name: str, columns: Columns, notes: Notes) -> Columns:
+    """Numbers in one file and codes in another are all codes. Any other clash is an error."""
     kinds = {kind_of(column): key for key, column in columns.items() if column.notna().any()}
-    if set(kinds) == {"numeric", "categorical"}:
-        return _numbers_as_codes(name, columns, kinds, notes)
-    if len(kinds) > 1:
+    if len(kinds) <= 1:  # an empty column takes the others' type
+        model = columns[next(iter([*kinds.values(), *columns]))].iloc[:0]
+        return {k: c if c.notna().any() else model.reindex(c.index) for k, c in columns.items()}
+    texts = {key: c for key, c in columns.items() if kind_of(c) == "categorical"}
+    spelled = {spelling.fold_number(v): v for c in texts.values() for v in c.cat.categories}
+    if "date" in kinds or all(isinstance(value, str) for value in spelled):
         found = " but ".join(f"{kind} in {key}" for kind, key in kinds.items())
-        raise InputError(f"Column {name!r} is {found}. Correct the files, or set it under `types`.")
-    if not kinds:
-        return columns
-    model = columns[next(iter(kinds.values()))].iloc[:0]  # an empty column takes the others' type
-    return {k: c if c.notna().any() else model.reindex(c.index) for k, c in columns.items()}
-
-
-def _numbers_as_codes(name: str, columns: Columns, kinds: dict[Kind, str], notes: Notes) -> Columns:
-    """Numbers in one file and codes in another are all codes. Numbers and words are an error."""
-    labels = pd.Series(
-        [
-            label
-            for c in columns.values()
-            if kind_of(c) == "categorical"
-            for label in c.cat.categories
-        ],
-        dtype="str",
-    )
-    if not matches(labels, r"[+-]?\d+(?:\.\d+)?").any():
-        raise InputError(
-            f"Column {name!r} holds numbers in {kinds['numeric']} but text, such as "
-            f"{quoted(labels[0])}, in {kinds['categorical']}. Write it the same way in both, "
-            'or make it "categorical" under `types`.'
+        fix = (
+            'Write it the same way in each, or give it one type, such as "categorical", in `types`'
         )
-    spelled = {fold_number(label): label for label in labels}  # 1001 becomes "01001"
-    settled = dict(columns)
-    for key, column in columns.items():
-        if kind_of(column) != "categorical":
-            codes = as_categorical(column)
-            changes = {old: spelled.get(fold_number(old), old) for old in codes.cat.categories}
-            settled[key] = _respell(codes, changes)
-            text = f"Column {name!r} is read as categorical, as it is in {kinds['categorical']}"
-            notes[key].append(Note.on(name, f"{text}; see `types`."))
-    return settled
+        raise InputError(f"Column {name!r} is {found}. {fix}.")
+    for key in columns.keys() - texts.keys():
+        codes = as_categorical(columns[key])  # and 1001 becomes "01001"
+        changes = {v: spelled.get(spelling.fold_number(v), v) for v in codes.cat.categories}
+        texts[key] = _respell(codes, changes)
+        text = f"Column {name!r} is read as categorical, as it is in {kinds['categorical']}"
+        notes[key].append(Note.on(name, f"{text}; see `types`."))
+    return texts
 
 
 def _one_spelling(name: str, columns: Columns, exact: bool, notes: Notes) -> Columns:
     counts: Counter[str] = Counter()
     for column in columns.values():
         counts.update(column.value_counts().to_dict())
-    changes = {} if exact or is_identifier(len(counts), counts.total()) else respellings(counts)
-    categories = pd.Index(sorted(counts.keys() - changes.keys()), dtype="str")
-    merged = {}
+    plain = exact or spelling.is_identifier(len(counts), counts.total())
+    changes = {} if plain else spelling.respellings(counts)
     for key, column in columns.items():
         if own := {old: new for old, new in changes.items() if old in column.cat.categories}:
-            notes[key].append(Note.on(name, merge_note(name, own)))
-            column = _respell(column, own)
-        merged[key] = column.cat.set_categories(categories)
-    return merged
+            notes[key].append(Note.on(name, spelling.merge_note(name, own)))
+    categories = pd.Index(sorted(counts.keys() - changes.keys()), dtype="str")
+    return {key: _respell(c, changes).cat.set_categories(categories) for key, c in columns.items()}
 
 
 def _respell(column: pd.Series, changes: Mapping[str, str]) -> pd.Series:
     labels = pd.Series([changes.get(label, label) for label in column.cat.categories], dtype="str")
-    return categorical(labels, column.cat.codes.to_numpy())
+    return categorical(labels, column.cat.codes.to_numpy()).set_axis(column.index)

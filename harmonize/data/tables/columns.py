@@ -7,18 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from harmonize.data.tables import dates
+from harmonize.data.tables import dates, spelling
 from harmonize.data.tables.grid import SPACE, cell_text
 from harmonize.data.tables.numerals import matches, parse_numbers, units
 from harmonize.data.tables.options import ReadOptions
-from harmonize.data.tables.spelling import (
-    counted,
-    is_identifier,
-    listing,
-    merge_note,
-    quoted,
-    respellings,
-)
 from harmonize.data.tables.table import Note, categorical
 from harmonize.data.tables.writer import unescape
 from harmonize.errors import InputError
@@ -26,6 +18,7 @@ from harmonize.errors import InputError
 GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"}
 # Gaps among numbers and dates, but real categories among words.
 NUMBER_GAPS = {"-", "--", "–", "—", ".", "..", "none", "missing", "n.a.", "n.a", "nat"}
+NUMBER_GAPS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 CODE = r"[A-HJ-NP-Z][A-Z]?\d\d[\d.]*"  # V57 or E878.1; a leading I or O is a mistyped digit
 MEASURE = r"[-+]?\d[\d.,]* ?[\pL°][\pL/²³.]*"  # 72.5 kg
 
@@ -41,7 +34,7 @@ def already_typed(name: str, column: pd.Series, options: ReadOptions) -> pd.Seri
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
     if column.dtype == "float32":  # 0.1 and not 0.10000000149
         numbers = np.asarray(pa.array(column.to_numpy()).cast(pa.string()).cast(pa.float64()))
-    numbers = np.where(np.isin(numbers, _gap_numbers(name, options)), np.nan, numbers)
+    numbers = np.where(_listed(numbers, name, options), np.nan, numbers)
     too_large = (np.abs(numbers) >= (np.inf if kind == "f" else 2**53)).any()
     large = map(cell_text, numbers[numbers > 1.9e7][:100])
     packed = not declared and any(re.fullmatch(dates.PACKED, text) for text in large)
@@ -98,12 +91,12 @@ class Column:
                 return self._numbers(decimal)
         elif self._mostly(is_date := matches(self.values, f"{dates.DATE}|0000-00-00.*")):
             return self._dates()
-        elif (found := is_number | is_date).any() and (~found & ~self.number_gap).any():
+        elif any(f.any() and (~f & ~self.number_gap).any() for f in (is_number, is_date)):
             reason = "it mixes numbers or dates with text, which `missing` can make gaps"
-        elif (measured := matches(self.values, MEASURE)).sum() > 10 and self._mostly(measured):
-            reason = "it has numbers with a unit, which must be removed to read them as numbers"
         else:
-            reason = "it mixes numbers and dates" if is_number.any() and is_date.any() else None
+            measured = matches(self.values, MEASURE)
+            has_unit = measured.sum() > 10 and self._mostly(measured)
+            reason = "it has numbers with a unit, which you can remove" if has_unit else None
         if reason:
             self._note(f" is read as categorical: {reason}; see `types`.")
         return self.categories()
@@ -142,31 +135,27 @@ class Column:
     def _refuse(self, bad: np.ndarray, problem: str) -> None:
         if bad.any():
             row, others = int(np.argmax(bad[self.codes])), self.counts[bad].sum() - 1
-            value = quoted(self.values[self.codes[row]]) + f" (and {others:,} more)" * bool(others)
+            value, more = spelling.quoted(self.values[self.codes[row]]), f" (and {others:,} more)"
             where = f"{self.lines.name} {self.lines[row]}, column {self.name!r}"
-            raise InputError(f"{where}: {value} {problem}")
+            raise InputError(f"{where}: {value}{more * bool(others)} {problem}")
 
     def _refuse_strays(self, strays: np.ndarray, what: str, key: str) -> None:
         keys = f"`{key}`" + " and `header_row`" * bool(strays[self.codes[0]])
-        fix = (
-            f'list it under `missing`, check {keys}, or make the column "categorical" under `types`'
-        )
-        self._refuse(strays, f"is not {what}. Correct it, {fix}.")
+        fix = f'Correct it, list it under `missing`, check {keys}, or set "categorical" in `types`.'
+        self._refuse(strays, f"is not {what}. {fix}")
 
     def _note_gaps(self, gap: np.ndarray) -> None:
         if (marked := gap & (self.values != "").to_numpy()).any():
-            rows = counted(self.counts[marked].sum(), "row")
-            self._note(f": read {listing(map(quoted, self.values[marked]))} as a gap in {rows}.")
+            rows = spelling.counted(self.counts[marked].sum(), "row")
+            markers = spelling.listing(map(spelling.quoted, self.values[marked]))
+            self._note(f": read {markers} as a gap in {rows}.")
 
     def _numbers(self, assumed: str | None) -> pd.Series:
-        numbers = self.numbers[
-            self.options.decimal or self.decimal_evidence() or self._mark(assumed)
-        ]
-        gap = self.number_gap | np.isin(numbers, _gap_numbers(self.name, self.options))
+        mark = self.options.decimal or self.decimal_evidence() or self._mark(assumed)
+        numbers = self.numbers[mark]
+        gap = self.number_gap | _listed(numbers, self.name, self.options)
         self._refuse_strays(np.isnan(numbers) & ~gap, "a number", "decimal")
-        self._refuse(
-            np.isinf(numbers) & ~gap, "is infinite. Correct it, or list it under `missing`."
-        )
+        self._refuse(np.isinf(numbers) & ~gap, "is infinite. Correct it, or list it in `missing`.")
         if found := units(self.values[~gap]):
             odd = self.values.str.contains(found[-1], regex=False).to_numpy() & (len(found) > 1)
             self._refuse(odd, f"is in another unit than {found[0]}. Use one unit.")
@@ -179,9 +168,7 @@ class Column:
         point, comma = self.numbers["."], self.numbers[","]
         differ = (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
         if assumed is None:
-            self._refuse(
-                differ, 'may have a decimal or a thousands mark. Set `decimal` to "." or ",".'
-            )
+            self._refuse(differ, 'may have a thousands mark. Set `decimal` to "." or ",".')
         elif differ.any() and (assumed == "," or self.values[differ].str.contains(",").any()):
             self._note(f": took {assumed!r} as the decimal mark; see `decimal`.")
         return assumed or "."
@@ -204,26 +191,24 @@ class Column:
             self._note(": read two-digit years as 1969 to 2068.")
         if self.options.placeholder_dates == "gap":
             gap |= dates.is_placeholder(found)
-        markers = pd.Series(self.options.markers(self.name), dtype="str")
-        gap |= np.isin(
-            found, dates.parse_dates(markers[matches(markers, r"\d{4}-\d\d-\d\d")], best)
-        )
+        days = [m for m in self.options.markers(self.name) if re.fullmatch(r"\d{4}-\d\d-\d\d", m)]
+        gap |= np.isin(found, pd.to_datetime(days, format="ISO8601", errors="coerce"))
         self._note_gaps(gap)
         return pd.Series(np.where(gap, np.datetime64("NaT", "us"), found)[self.codes])
 
     def categories(self) -> pd.Series:
         labels = unescape(self.values).str.normalize("NFC").where(~self.gap)
-        if not self.exact and not is_identifier(len(labels), len(self.codes)):
+        if not self.exact and not spelling.is_identifier(len(labels), len(self.codes)):
             counts = pd.Series(self.counts).groupby(labels).sum()
-            if changes := respellings(counts.to_dict()):
-                self.notes.append(Note.on(self.name, merge_note(self.name, changes)))
+            if changes := spelling.respellings(counts.to_dict()):
+                self.notes.append(Note.on(self.name, spelling.merge_note(self.name, changes)))
                 labels = labels.map(changes).fillna(labels)
         self._note_gaps(self.gap)
         return categorical(labels, self.codes)
 
 
-def _gap_numbers(name: str, options: ReadOptions) -> np.ndarray:
-    """The `missing` markers that are numbers, so that -999 covers -999.0 too."""
+def _listed(numbers: np.ndarray, name: str, options: ReadOptions) -> np.ndarray | bool:
+    """Which numbers are under `missing`, so that -999 covers -999.0 too."""
     if not (markers := options.markers(name)):
-        return np.empty(0)
-    return parse_numbers(pd.Series(markers, dtype="str"))[options.decimal or "."]
+        return False
+    return np.isin(numbers, parse_numbers(pd.Series(markers, dtype="str"))[options.decimal or "."])

@@ -12,9 +12,8 @@ MONTH, DAY, YEAR = rf"{MON}[A-Za-z]{{0,6}}\.?", r"\d\d?(?:st|nd|rd|th|\.)?", r"(
 DAY_AND_MONTH = rf"(?:[A-Za-z]{{3,9}},? )?(?:{DAY}[- /]{MONTH}|{MONTH} {DAY}),?"
 NAMED = rf"(?:{DAY_AND_MONTH}[- /]|\d\d?{MON})"  # all but the year
 SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d|{NAMED}\d\d){TIME}"
-DATE = (
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|(?:\d\d?[-/.]\d\d?[-/.]|{NAMED})\d{{4}}){TIME}|{SHORT_YEAR}"
-)
+LONG_YEAR = rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|(?:\d\d?[-/.]\d\d?[-/.]|{NAMED})\d{{4}}){TIME}"
+DATE = f"{LONG_YEAR}|{SHORT_YEAR}"
 # These could be numbers or codes, so a column needs nine in ten of them to be taken for dates.
 CLOCK = rf"(?:[T_ ]?(?:[01]\d|2[0-3]):?[0-5]\d(?::?[0-5]\d(?:\.\d+)?)?{ZONE})?"
 PACKED = rf"{YEAR}{MM}(?:0[1-9]|[12]\d|3[01]){CLOCK}"

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from harmonize.data.tables.grid import Grid, commonest
-from harmonize.data.tables.header import find_header, is_figure
+from harmonize.data.tables.header import FIGURE, guess_header
 from harmonize.data.tables.options import ReadOptions
 from harmonize.data.tables.spelling import counted, fold_value, listing
 from harmonize.errors import InputError
 
-FOOTER_ROWS = 20
+SAMPLE_ROWS, FOOTER_ROWS = 300, 20
 REMARK = re.compile(r"#|\*|(sources?|notes?):|\(\d+ rows")
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?")
 
@@ -28,7 +28,16 @@ def find_table(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFra
     rows = np.flatnonzero(grid.filled)
     if not len(rows):
         raise InputError("the file is empty. Export the table again.")
-    header, start = find_header(grid, rows, options)
+    for key in ("header_row", "data_row"):
+        if (line := getattr(options, key)) and line not in grid.lines[rows]:
+            raise InputError(f"`{key}` is {line}, but that {grid.lines.name} is empty.")
+    header, start = guess_header(grid, rows[:SAMPLE_ROWS], options)
+    if options.header_row:
+        start = (header := grid.lines.get_loc(options.header_row)) + 1
+    if options.data_row:
+        start = grid.lines.get_loc(options.data_row)
+    if header is not None and header >= start:
+        raise InputError(f"`data_row` is not below {grid.where(header)}. Set `header_row`.")
     above, rows = rows[(rows < start) & (rows != header)], rows[rows >= start]
     skip(above, "above the data, as a title or a second header; see `header_row` and `data_row`")
     if header is not None:
@@ -45,7 +54,12 @@ def find_table(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFra
     skip(np.flatnonzero(grid.filled[start : rows[-1]] == 0) + start, "as blank")
 
     names = _names(grid, rows, header, options, notes)
-    _check_widths(grid, rows, len(names))
+    for row in rows[(grid.used[rows] > len(names)) | (grid.widths[rows] < len(names))]:
+        fix = "Quote any value that holds the separator, or set `separator` or `header_row`."
+        if row == rows[-1] and grid.widths[row] < len(names):
+            fix = "The file may be cut off; if this is a footer, set `footer_rows`."
+        found = counted(grid.widths[row], "cell")
+        raise InputError(f"{grid.where(row)} has {found} where the table has {len(names)}. {fix}")
     cells = {j: grid.column(j, rows) for j, name in enumerate(names) if name is not None}
     if empty := [j for j in cells if not names[j] and (cells[j] == "").all()]:
         notes.append(f"Skipped {counted(len(empty), 'column')} with no name or values.")
@@ -73,11 +87,8 @@ def _names(
             notes.append(f"Took the names from `columns`, and found {first}; see `header_row`.")
         return options.columns
     if header is None:
-        notes.append(
-            f"No header, so the columns are called column_1 to column_{width}. "
-            "`columns` names them; `header_row` points at a header."
-        )
-    elif short:
+        notes.append(f"No header, so the columns are column_1 to column_{width}; see `columns`.")
+    elif short and rows[0] == header + 1:
         problem, fix = "The header is one name short", f"give all {width} names under `columns`"
         if not grid.column(0, rows).is_unique:
             raise InputError(f"{problem}, on {grid.where(header)}. Correct it, or {fix}.")
@@ -88,30 +99,14 @@ def _names(
 
 def _footer_rows(grid: Grid, rows: np.ndarray) -> int:
     """Remarks must stand out from the table, or a cut-off last row would pass for one."""
-    if len(rows) < 2 or (full := commonest(grid.filled[rows])) < 2:
+    if (end := len(rows)) < 2 or (full := commonest(grid.filled[rows])) < 2:
         return 0
-
-    def first_cell(i: int) -> str:
-        return fold_value(next(filter(None, grid.row(rows[i]))))
-
-    end = len(rows)
+    lead = {i: fold_value(next(filter(None, grid.row(rows[i])))) for i in range(end)[-120:]}
     for i in range(end - 1, max(end - FOOTER_ROWS, 0), -1):
-        if grid.filled[rows[i]] > max(1, full // 3) or is_figure(first_cell(i)):
+        if grid.filled[rows[i]] > max(1, full // 3) or FIGURE.fullmatch(lead[i]):
             break
-        if rows[i] - rows[i - 1] > 1 or REMARK.match(first_cell(i)):
+        if rows[i] - rows[i - 1] > 1 or REMARK.match(lead[i]):
             end = i
     # "Total" is a category like any other if the rows before have it too.
-    totals = [i for i in range(max(end - 100, 0), end) if TOTAL.fullmatch(first_cell(i))]
+    totals = [i for i in range(end)[-100:] if TOTAL.fullmatch(lead[i])]
     return len(rows) - end + (end > 1 and totals == [end - 1])
-
-
-def _check_widths(grid: Grid, rows: np.ndarray, width: int) -> None:
-    ragged = (grid.used[rows] > width) | (grid.widths[rows] < width)
-    if not ragged.any():
-        return
-    row = rows[ragged][0]
-    fix = "Quote any value that holds the separator, or set `separator` or `header_row`."
-    if row == rows[-1] and grid.widths[row] < width:
-        fix = "The file may be cut off; if this is a footer, set `footer_rows`."
-    found = counted(grid.widths[row], "cell")
-    raise InputError(f"{grid.where(row)} has {found} where the table has {width}. {fix}")

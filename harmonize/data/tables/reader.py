@@ -29,25 +29,16 @@ def read_table(
     notes: list[str] = []
     with _blaming(str(path)):
         kind, data = unpack(Path(path), options.member, notes)
-        if kind == "text":
-            grid, separator = read_delimited(data, options, notes)
-            # Whoever separates with commas is unlikely to use them as the decimal mark.
-            marks = "." if separator == "," else ""
-            return _typed(find_table(grid, options, notes), options, notes, unused, marks)
+        separator = ","  # whoever separates with commas is unlikely to use them as the decimal mark
         with opening(kind):
-            if kind == "workbook":
+            if kind == "text":
+                grid, separator = read_delimited(data, options, notes)
+                frame = find_table(grid, options, notes)
+            elif kind == "workbook":
                 frame = find_table(formats.read_workbook(data, options, notes), options, notes)
-            elif kind == "Parquet":
-                frame = formats.read_parquet(data)
-            elif kind == "ARFF":
-                frame = formats.read_arff(data, options, notes)
             else:
-                frame = formats.read_statistical(kind, data, Path(path), options, notes)
-        if kind != "workbook":
-            frame = _numbered(frame)
-        return _typed(
-            frame, options if kind == "Parquet" else _stated(frame, options), notes, unused
-        )
+                frame = _numbered(formats.read_frame(kind, data, Path(path), options, notes))
+        return _typed(frame, options, notes, list(unused), "." if separator == "," else "")
 
 
 def tidy(
@@ -61,7 +52,7 @@ def tidy(
     with _blaming(name):
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"expected a pandas DataFrame, not {type(frame).__name__}.")
-        return _typed(_numbered(frame), _stated(frame, options), [], unused)
+        return _typed(_numbered(frame), options, [], list(unused), ".")
 
 
 @contextmanager
@@ -76,18 +67,8 @@ def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
 
 
-def _stated(frame: pd.DataFrame, options: ReadOptions) -> ReadOptions:
-    """Columns that come as categories stay so, unless `types` says otherwise."""
-    stated = {str(n): "categorical" for n, dtype in frame.dtypes.items() if dtype == "category"}
-    return options.model_copy(update={"types": stated | options.types})
-
-
 def _typed(
-    frame: pd.DataFrame,
-    options: ReadOptions,
-    notes: list[str],
-    unused: Iterable[str],
-    marks: str = ".",
+    frame: pd.DataFrame, options: ReadOptions, notes: list[str], unused: list[str], marks: str
 ) -> Table:
     """Type every column. The index says where each row is in the file.
 
@@ -96,32 +77,33 @@ def _typed(
     if frame.empty:
         raise InputError("has no rows of data, or no columns.")
     check_shape(*frame.shape)
-    columns, unused = _by_name(frame, list(unused), notes)
+    columns = _by_name(frame, unused, notes)
+    spared = {match_name(name, columns) for name in unused}
     for key, names in [("types", options.types), ("missing", options.gaps.keys() - {"*"})]:
         for name in (name for name in names if not match_name(name, columns)):
             text = f"`{key}` names {name!r}, which is not here.{suggestion(name, columns)}"
             notes.append(Note.on(name, text))
     options = options.for_columns(list(columns))
+    for name in (name for name in columns if columns[name].dtype == "category"):
+        options.types.setdefault(name, "categorical")
     typed = {name: already_typed(name, column, options) for name, column in columns.items()}
-    rest = [Column(n, columns[n], options, n in unused) for n in columns if typed[n] is None]
+    rest = [Column(n, columns[n], options, n in spared) for n in columns if typed[n] is None]
     evidence = {*marks, *filter(None, (column.decimal_evidence() for column in rest))}
     decimal = evidence.pop() if len(evidence) == 1 else None
     for column in rest:
         try:
             typed[column.name] = column.convert(decimal)
         except InputError:
-            if column.name not in unused:
+            if column.name not in spared:
                 raise
             typed[column.name] = column.categories()
         notes += column.notes
-    notes = [n for n in notes if not (isinstance(n, Note) and n.column in unused)]
+    notes = [n for n in notes if not (isinstance(n, Note) and n.column in spared)]
     return Table(pd.DataFrame(typed), notes, frozenset(options.exact))
 
 
-def _by_name(
-    frame: pd.DataFrame, unused: list[str], notes: list[str]
-) -> tuple[dict[str, pd.Series], set[str]]:
-    """The columns under clean and distinct names, and the names that `unused` means."""
+def _by_name(frame: pd.DataFrame, unused: list[str], notes: list[str]) -> dict[str, pd.Series]:
+    """The columns under clean and distinct names."""
     given = unescape(pd.Series(map(str, frame.columns), dtype="str"))
     names = [" ".join(unicodedata.normalize("NFC", text).strip(SPACE).split()) for text in given]
     taken, first = set(map(fold_value, names)), dict[str, str]()
@@ -138,4 +120,4 @@ def _by_name(
             taken.add(fold_value(name))
             notes.append(f"Column {j} is a second {twin!r}, so it is called {name}.")
         columns[name] = column
-    return columns, {found for name in unused if (found := match_name(name, columns))}
+    return columns

@@ -93,25 +93,23 @@ def _member(sizes: dict[str, int], wanted: str | None, notes: list[str]) -> str:
     if "word/document.xml" in sizes:
         raise InputError("this format (Word) is not read. Export the table as CSV.")
     names = [name for name in sizes if not PurePosixPath(name).name.startswith(".")]
+    if wanted is None:
+        names = [name for name in names if re.fullmatch(TABLES, name)] or names
+    elif len(inside := [name for name in names if name.endswith(f"/{wanted}")]) == 1:
+        wanted = inside[0]
+    return choose({name: sizes[name] for name in names}, wanted, "member", notes)
+
+
+def choose(sizes: dict[str, int], wanted: str | None, key: str, notes: list[str]) -> str:
+    """The wanted member or sheet, or else the one that is far the largest."""
     if wanted is not None:
-        inside = [name for name in names if name.endswith(f"/{wanted}")]
-        return named(inside[0] if len(inside) == 1 else wanted, names, "member")
-    tables = [name for name in names if re.fullmatch(TABLES, name)]
-    return largest({name: sizes[name] for name in tables or names}, "member", notes)
-
-
-def largest(sizes: dict[str, int], key: str, notes: list[str]) -> str:
-    names = sorted((name for name in sizes if sizes[name]), key=lambda name: -sizes[name])
-    if not names:
+        if found := match_name(wanted, sizes):
+            return found
+        raise InputError(f"has no {key} {wanted!r}. Set `{key}` to: {listing(map(repr, sizes))}.")
+    if not (names := sorted(filter(sizes.get, sizes), key=lambda name: -sizes[name])):
         raise InputError("the file is empty. Export the table again.")
     if others := listing(map(repr, names[1:])):
         if sizes[names[0]] < DOMINANCE * sizes[names[1]]:
             raise InputError(f"holds several tables: {names[0]!r}, {others}. Set `{key}`.")
         notes.append(f"Read {names[0]!r}, the largest {key}, and not {others}; see `{key}`.")
     return names[0]
-
-
-def named(name: str, names: list[str], key: str) -> str:
-    if (found := match_name(name, names)) is None:
-        raise InputError(f"has no {key} {name!r}. Set `{key}` to: {listing(map(repr, names))}.")
-    return found

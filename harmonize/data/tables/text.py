@@ -31,7 +31,8 @@ def decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
     # Its threshold of oddness would refuse sound French, and pass garbled Polish.
     found = charset_normalizer.from_bytes(data, cp_isolation=pages, threshold=math.inf).best()
     if found is None or "\0" in str(found):
-        raise InputError(f"this is not {encoding or 'UTF-8 or Windows-1252'} text. {SET_ENCODING}")
+        problem = f"this is not {encoding or 'UTF-8 or Windows-1252'} text, or it holds zero bytes."
+        raise InputError(f"{problem} {SET_ENCODING}")
     if found.encoding == "cp1252" and not encoding:
         check_western(str(found))
         notes.append("Not UTF-8, so read as Windows-1252; `encoding` chooses another.")
