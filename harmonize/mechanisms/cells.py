@@ -11,7 +11,7 @@ from harmonize.errors import InputError
 from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.base import Context, FitArguments, Mechanism, key_of, row_uniforms
 from harmonize.mechanisms.embedding import Embedding
-from harmonize.mechanisms.placement import MIN_PEOPLE, Goal, Placement
+from harmonize.mechanisms.placement import MIN_PEOPLE, Goal, Placement, rates_of
 from harmonize.mechanisms.posteriors import fit_posteriors
 from harmonize.nn.classifiers import probabilities
 from harmonize.rows import Array, Labels, Rows, join
@@ -93,9 +93,7 @@ class CellMechanism(Mechanism):
         if own.persons is not None:
             weights /= pd.Series(own.persons).groupby(own.persons).transform("size").to_numpy()
         utilities, joint = self._utilities(own.features), self._joint(own.features)
-        truth = self._truth(own, published, joint.shape[1])
-        total = np.tensordot(weights.astype(float), joint if truth is None else truth, 1) + 1e-9
-        self.rates_ = (total / total.sum(1, keepdims=True) * len(self._classes())).astype("f4")
+        self.rates_ = rates_of(joint, weights, len(self._classes()))
 
         rows, costs, goal = own.one_each(rng)[:EMBEDDING_ROWS], self._weights(), self._goal()
         shares = [p[rows] for p in utilities]
@@ -107,8 +105,8 @@ class CellMechanism(Mechanism):
         cells = placement.shape(count, embedding, self.temperature, rng)
         placement.solve(cells)
         expected = placement.expected(cells)
-        if truth is not None:
-            placement.correct(cells, truth)
+        if own.name in own.labels:
+            placement.correct(cells, self._truth(own, published, joint.shape[1]))
 
         self.variance_ = np.array([embedding.variance])
         self.coefficients_ = embedding.lift(cells.coefficients, costs)
@@ -119,10 +117,8 @@ class CellMechanism(Mechanism):
         ]
         return placement, cells, embedding
 
-    def _truth(self, own: Rows, published: Array, views: int) -> Array | None:
-        """The joint of each row by its true labels, if the group learns from its own."""
-        if own.name not in own.labels:
-            return None
+    def _truth(self, own: Rows, published: Array, views: int) -> Array:
+        """The joint of each row by its true labels, for a group that learns from its own."""
         secrets = zip(own.labels[own.name].secrets, self._classes(), strict=True)
         private = np.hstack([codes[:, None] == np.arange(classes) for codes, classes in secrets])
         return (published[:, None] == np.arange(views))[:, :, None] & private[:, None, :]

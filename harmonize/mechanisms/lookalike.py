@@ -48,7 +48,7 @@ class Lookalike(CellMechanism, name="lookalike"):
         self._learn(X, Labels(private, utility), context, rng)
         count = self.cells or self._count(context)
         placement, cells, embedding = self._place(own, np.zeros(len(own), int), count, rng)
-        self.limits_ = odds_limits(self.rates_[0].astype(float), self.odds)
+        self.limits_ = odds_limits(placement.goal.rates[0].astype(float), self.odds)
         self.sizes_ = np.bincount(self.assign(own.features, own.persons))
         self.own_ = self._digest(own.features, own.persons)
 
@@ -102,8 +102,8 @@ class Lookalike(CellMechanism, name="lookalike"):
         return np.frombuffer(hashlib.blake2b(purpose, key=self.key_.tobytes()).digest(), np.uint8)
 
     def _digest(self, X: Array, persons: Array | None) -> Array:
-        digest = hashlib.sha256(np.ascontiguousarray(X, np.float32))
-        digest.update(b"" if persons is None else np.ascontiguousarray(persons, np.int64))
+        digest = hashlib.sha256(np.ascontiguousarray(X, np.float32).data)
+        digest.update(b"" if persons is None else persons.astype(np.int64).tobytes())
         return np.frombuffer(digest.digest(), np.uint8)
 
     def _count(self, context: Context) -> int:

@@ -4,7 +4,7 @@ A *joint* has the axes (rows or cells, published labels d, private classes s), w
 all secrets side by side. For a row it is P(d | x) · η_s(x).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -101,9 +101,16 @@ class Cap(Goal):
         return np.tile(super().softness(joint, people), 2)
 
 
+def rates_of(joint: Array, weights: Array, secrets: int) -> Array:
+    """P(s | d) among the people of some rows."""
+    total = np.tensordot(weights.astype(float), joint, 1) + 1e-9
+    return (total / total.sum(1, keepdims=True) * secrets).astype(np.float32)
+
+
 def gain(joint: Array) -> float:
     """What cells add to the best attack on one secret, in accuracy or balanced accuracy."""
-    balanced = joint / np.maximum(joint.sum((0, 1)), 1e-12) / joint.shape[2]
+    joint = joint[:, :, joint.sum((0, 1)) > 1e-9]
+    balanced = joint / joint.sum((0, 1)) / joint.shape[2]
     return max(float(p.max(2).sum() - p.sum(0).max(1).sum()) for p in (joint, balanced))
 
 
@@ -163,6 +170,9 @@ class Placement:
 
     def correct(self, cells: Cells, truth: Array) -> None:
         """Steer by the true labels: balance again, allowing for each cell's counted error."""
+        modelled = self.goal
+        rates = rates_of(truth, self.people.weights, len(modelled.classes))
+        self.goal = replace(modelled, rates=rates)
         best, lowest, offsets = cells.multipliers, np.inf, np.zeros_like(cells.multipliers)
         for turn in range(COUNTING_TURNS):
             counted = self.counted(cells, truth)
@@ -171,7 +181,7 @@ class Placement:
                 best, lowest = cells.multipliers, excess
             if lowest <= 0:
                 break
-            error = self.goal.tilts(counted - self.expected(cells))
+            error = self.goal.tilts(counted) - modelled.tilts(self.expected(cells))
             offsets += (error - offsets) * (0.6 if turn else 1)
             self.balance(cells, 25, SLACK / 2, offsets, reach=0.5)
         cells.multipliers = best

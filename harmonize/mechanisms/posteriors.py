@@ -55,6 +55,8 @@ def fit_posteriors(
         [rival] = fit_classifiers([whole[kept]], [y[kept]], seed)
         if _loss(few, narrow[held], y[held]) < _loss(rival, whole[held], y[held]):
             networks[i] = _reading(few, np.arange(X.shape[1])[:, None] == telling)
+    for network, y in zip(networks, labels, strict=True):
+        network[-1 - y.max() :][np.bincount(y) == 0] = -100  # the bias of a class that nobody has
     return networks
 
 
