@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load, save
 
 from harmonize.data.tables import Codec
 from harmonize.errors import InputError
+from harmonize.mechanisms import MECHANISMS
 from harmonize.mechanisms.baselines import LEACE, DropColumns, GaussianNoise, PredictionOnly
 from harmonize.rows import Labels, Rows
 from tests.cells import fitted, normal, signs
@@ -16,6 +18,19 @@ def own():
     x = normal(1500, 0)
     labels = Labels.of([signs(x).private, signs(x[:, 2:]).private], signs(x).utility)
     return rows_of("a", x, {"a": labels})
+
+
+@pytest.mark.parametrize("name", ["none", "noise", "drop", "leace", "prediction"])
+def test_a_restored_baseline_releases_the_same_rows(own, name):
+    fit = fitted(MECHANISMS[name](), own)
+    released, again = fit.transform(own.features), fit.copy().restore(load(save(fit.state())))
+    assert fit.several_secrets and released.shape == own.features.shape
+    np.testing.assert_array_equal(again.transform(own.features), released)
+
+
+def test_noise_has_its_scale(own):
+    noise = fitted(GaussianNoise(), own).transform(own.features) - own.features
+    assert noise.std() == pytest.approx(0.7, abs=0.02)
 
 
 def test_drop_blanks_the_column_of_each_secret(own):

@@ -120,6 +120,12 @@ def test_twins_are_warned_of_unless_a_person_column_parts_them(mechanism):
         assert any("`person`" in text for text in warnings) == (persons is None)
 
 
+def test_a_class_that_nobody_has_is_not_taken_for_a_leak(mechanism):
+    x = normal(400, 0)
+    own = rows_of("a", x, {"a": Labels(2 * signs(x).private, 2 * signs(x).utility)})
+    assert not fitted(mechanism, own).warnings_
+
+
 def test_too_few_people_are_refused(mechanism):
     x = normal(100, 0)
     with pytest.raises(InputError, match="10 people"):

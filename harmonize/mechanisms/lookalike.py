@@ -20,7 +20,7 @@ from harmonize.mechanisms.synthesis import synthesize
 from harmonize.rows import Array, Labels, Rows
 
 CERTIFYING = 3 / 7  # people who certify a release, for each whom it learns from
-AIM = 0.96  # of the log of `odds`: the rest is left for the errors of the posteriors
+AIM = 0.94  # of the log of `odds`: the rest is left for the errors of the posteriors
 MOST_CELLS = 64  # unless `cells` or the utility's classes ask for more
 
 
