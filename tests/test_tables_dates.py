@@ -61,6 +61,10 @@ def test_a_declared_type_wins():
     assert column([202401], types={"a": "date"})[0] == pd.Timestamp("2024-01-01")
 
 
+def test_an_identifier_is_not_taken_for_a_date():
+    assert tidy(pd.DataFrame({"id": [20240131]}), unused=["id"]).frame["id"][0] == 20240131
+
+
 @pytest.mark.parametrize("wrong", [20240231, 20241301])
 def test_an_impossible_packed_date_is_refused(wrong):
     with pytest.raises(InputError, match=f"row 21.*'{wrong}' is not a date"):

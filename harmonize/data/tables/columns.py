@@ -57,6 +57,7 @@ class Column:
         self.name, self.lines, self.options, self.notes = name, column.index, options, list[str]()
         self.counts = np.bincount(self.codes, minlength=len(self.values))
         self.declared, self.exact = options.types.get(name), name in options.exact
+        self.unused = unused
         self.gap = self._among({*options.markers(name), *([""] if self.exact else GAPS)})
         self.number_gap = self.gap | self._among(NUMBER_GAPS)
 
@@ -82,7 +83,7 @@ class Column:
             self._note(" has no values.")
         if self.declared == "numeric" or self.gap.all():
             return self._numbers(decimal)
-        if self._bare_dates():
+        if not self.unused and self._bare_dates():  # a person's number stays a number
             self._note(" is read as dates, though it could be numbers or codes; see `types`.")
             return self._dates()
         is_number = ~(np.isnan(self.numbers["."]) & np.isnan(self.numbers[","]))

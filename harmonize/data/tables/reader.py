@@ -94,7 +94,7 @@ def _typed(
         try:
             typed[column.name] = column.convert(decimal)
         except InputError:
-            if column.name not in spared:
+            if not column.unused:
                 raise
             typed[column.name] = column.categories()
         notes += column.notes
