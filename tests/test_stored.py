@@ -4,18 +4,23 @@
 tables. Never rewrite one: add a folder for each new format.
 """
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import harmonize
+from harmonize.study.manifest import FORMAT_VERSION
+from harmonize.study.output import require_free_folder
 
 STORED = sorted(Path(__file__).parent.glob("stored/format-*/*/restricted"))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("folder", [path.parent for path in STORED], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "folder", [path.parent for path in STORED], ids=lambda path: "/".join(path.parts[-2:])
+)
 def test_a_stored_mechanism_releases_what_it_did(folder):
     released = harmonize.apply(folder, folder.parent / "rows.csv", group="north", keep_order=True)
     expected = pd.read_csv(folder / "released.csv", dtype=released.dtypes.to_dict())
@@ -23,6 +28,14 @@ def test_a_stored_mechanism_releases_what_it_did(folder):
 
 
 def test_every_format_has_stored_examples():
-    from harmonize.study.sanitizer import FORMAT_VERSION
-
     assert {path.parts[-3] for path in STORED} == {f"format-{n + 1}" for n in range(FORMAT_VERSION)}
+
+
+def test_force_knows_what_a_format_1_release_wrote(tmp_path):
+    release = shutil.copytree(STORED[0].parent, tmp_path / "release")
+    (release / "public").mkdir()
+    (release / "released.csv").rename(release / "public/north.csv")
+    require_free_folder(release, force=True)
+    (release / "public/mine.csv").touch()
+    with pytest.raises(harmonize.InputError, match=r"would delete .*mine"):
+        require_free_folder(release, force=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from pathlib import Path
 
@@ -12,14 +13,15 @@ from typer.testing import CliRunner
 
 import harmonize
 from harmonize import InputError
-from harmonize.data.tables import Codec
+from harmonize.data.tables import Table
+from harmonize.sharing import holders
 from harmonize.study.checks import identifiers, readability
 from harmonize.study.cli import app
 from harmonize.study.demo import LABELS, STUDY, patients, write_demo
-from harmonize.study.inputs import load_inputs
-from harmonize.study.labels import classify
-from harmonize.study.sample import person_keys
-from harmonize.study.shift import tell_apart
+from harmonize.study.inputs import load
+from harmonize.study.labels import classify, parse_rule, rule_text
+from harmonize.study.overview import as_text
+from harmonize.study.sources import person_keys
 from harmonize.study.spec import Label
 
 PEOPLE = patients(900)
@@ -53,7 +55,7 @@ BAD = {
     "label key": (with_north(private={"column": "income", "abov": 1}), "Did you mean 'above'"),
     "mechanism": (study(mechanism="certifeid"), "Did you mean 'certified'"),
     "parameter": (study(parameters={"cell": 3}), "no parameter 'cell'. Did you mean 'cells'"),
-    "parameter type": (study(parameters={"cells": "many"}), "`parameters.cells` needs"),
+    "parameter type": (study(parameters={"odds": "low"}), "`parameters.odds` needs"),
     "budget": (study(mechanism="alfr", budget=0.1), "'alfr' has no parameter 'budget'"),
     "column": (with_north(utility="readmited"), r"north.utility.*Did you mean 'readmitted'"),
     "ignore": (study(ignore=["wards"]), r"`ignore`.*Did you mean 'ward'"),
@@ -83,7 +85,22 @@ BAD = {
         study(file=PEOPLE.join(pd.DataFrame(np.eye(900, 500)).add_prefix("x"))),
         "limit of 500",
     ),
-    "one group": (study() | {"groups": {"north": study()["groups"]["north"]}}, "2 to 10"),
+    "no group": (study() | {"groups": {}}, "1 to 10"),
+    "exact": (study(exact=["wards"]), r"`exact`.*Did you mean 'ward'"),
+    "missing": (study(missing={"agee": [99]}), r"`missing`.*Did you mean 'age'"),
+    "no cells": (study(mechanism="certified", parameters={"cells": 0}), "`cells`"),
+    "large budget": (study(mechanism="certified", budget=1), "`budget`"),
+    "device": (study(mechanism="alfr", parameters={"device": "gpu"}), "`device`"),
+    "code": (study(mechanism="this:Mine"), "no mechanism 'this:Mine'"),
+    "falling cuts": (with_north(private={"column": "income", "above": [2, 1]}), "rising"),
+    "one secret only": (
+        with_north(private=["ward", "insurance"]) | {"mechanism": "alfr"},
+        "one private label.*lookalike",
+    ),
+    "own labels unasked": (
+        study(NORTH, SOUTH.drop(columns=LABELS["north"]), keep_own=True),
+        'learn_from = "own"',
+    ),
     "two files": (study() | {"file": PEOPLE}, "not both"),
     "path as name": (
         study() | {"groups": dict(zip(["../a", "b"], study()["groups"].values(), strict=True))},
@@ -147,6 +164,14 @@ WARNED = {
         "left out 2 rows whose class of 'smoker'",
     ),
     "repeat visits": (study(pd.concat([NORTH, NORTH[:5]])), "305 rows of 300 people"),
+    "rows that tell": (
+        study(*(pd.concat([p, *[p[p.income > 50_000]] * 3]) for p in (NORTH, SOUTH))),
+        "the number of rows does tell 'income'. People in the class '>50000' have 4.0",
+    ),
+    "a device's name": (
+        study() | {"groups": dict(zip(["Aux", "b"], study()["groups"].values(), strict=True))},
+        "No file on Windows can be called Aux.csv",
+    ),
     "set aside": (study(file=PEOPLE), "125 rows of file are set aside"),
 }
 
@@ -168,6 +193,8 @@ def test_a_column_that_is_thrown_away_may_hold_anything():
     [
         ({}, ["1", "2", "3"], [0, 1, 2, -1]),
         ({"above": 2}, ["<=2", ">2"], [0, 0, 1, -1]),
+        ({"above": [1, 2.5]}, ["<=1", ">1 to 2.5", ">2.5"], [0, 1, 2, -1]),
+        ({"bins": 3}, ["<=1", ">1 to 2", ">2"], [0, 1, 2, -1]),
         ({"one_of": [2]}, ["not 2", "2"], [0, 1, 0, -1]),
         ({"one_of": [1, "3"]}, ["none of 1, 3", "1 or 3"], [1, 0, 1, -1]),
     ],
@@ -180,7 +207,8 @@ def test_label_rules(rule, names, codes):
 
 def test_a_person_is_recognised_however_the_file_writes_them():
     def keys(values, exact=False):
-        return person_keys(pd.Series(values), exact, "f").tolist()
+        table = Table(pd.DataFrame({"id": values}), exact=frozenset(["id"] * exact))
+        return person_keys(table, "id", "f").tolist()
 
     assert keys([7.0, 12.0]) == keys(["007", "12"])
     assert keys(["P1"]) == keys(["p1"]) != keys(["P1"], exact=True)
@@ -194,35 +222,65 @@ def test_measurements_are_not_taken_for_identifiers():
             "serial": np.arange(500.0),
             "pay": rng.integers(0, 10**6, 500) * 1.0,
             "paid": rng.random(500),
+            "record": rng.integers(10**7, 10**8, 500) * 1.0,
+            "first": pd.Categorical(rng.zipf(1.5, 500).astype(str)),
+            "diagnosis": pd.Categorical(rng.zipf(1.5, 500).astype(str)),
         }
     )
-    assert [warning.split("'")[1] for warning in identifiers(frame)] == ["serial"]
+    assert list(identifiers(frame, None)) == ["serial", "record", "first"]
+    assert "`person`" not in "".join(identifiers(frame, "id").values())
     label = rng.integers(0, 2, 500)
     assert readability(frame["serial"].astype("category"), label) == 0.5
     assert readability(pd.Series(label * 3.0), label) == 1
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("one_file", [False, True])
 @pytest.mark.parametrize("audit_file", [False, True])
-def test_no_person_is_on_two_sides(seed, one_file, audit_file):
+def test_no_person_is_on_two_sides(one_file, audit_file):
     def visits(part):
-        return part.sample(3 * len(part), replace=True, random_state=seed)
+        return part.sample(3 * len(part), replace=True, random_state=0)
 
-    keys = {"seed": seed, "audit_file": visits(FURTHER) if audit_file else None}
+    keys = {"audit_file": visits(FURTHER) if audit_file else None}
     if one_file:
         keys["file"] = visits(PEOPLE[:600])
-    inputs = load_inputs(study(visits(NORTH), visits(SOUTH), **keys))
-    fitted = {p for rows in inputs.split.fitted.values() for p in rows.persons}
-    assert not set(inputs.groups["north"].persons) & set(inputs.groups["south"].persons)
-    for name, trial in inputs.split.trials.items():
-        assert name not in inputs.groups[name].labels
-        target, attacker = set(trial.target.persons), set(trial.attacker.persons)
-        assert not fitted & (set(trial.reserved.persons) | attacker)
-        assert not target & attacker
-        assert trial.reserved.people == len(trial.reserved)
-        for other, rows in trial.others.items():
-            assert not target & set(inputs.groups[other].persons[rows])
+    parts = load(study(visits(NORTH), visits(SOUTH), **keys)).split
+    taught = {person for rows in parts.groups.values() for person in rows.shared.persons}
+    assert not set(parts.groups["north"].persons) & set(parts.groups["south"].persons)
+    for name, evidence in parts.evidence.items():
+        assert name not in parts.groups[name].labels
+        assert not (taught | set(parts.groups[name].persons)) & set(evidence.unseen.persons)
+
+
+def test_twins_that_chance_explains_are_not_warned_about():
+    coarse = PEOPLE[["insurance", "ward", *LABELS["north"], *LABELS["south"]]]
+    assert warnings_of(study(coarse[:450], coarse[450:], person=None)) == ""
+
+
+def test_copies_within_one_file_are():
+    assert "also appear in" in warnings_of(
+        study(file=pd.concat([PEOPLE, PEOPLE[:90]]), person=None, ignore=["patient_id"])
+    )
+
+
+def test_labels_on_a_persons_first_row_reach_their_visits():
+    visits = pd.DataFrame({"patient_id": PEOPLE.patient_id.repeat(2), "pulse": 70.0})
+    inputs = load(study(file=pd.concat([PEOPLE, visits], ignore_index=True)))
+    rows = inputs.dataset.whole
+    assert len(rows) == 2700 and rows.table["pulse"].count() == 1800
+    assert rows.table["age"][900::2].tolist() == PEOPLE["age"].tolist()
+    assert rows.labels["south"].private[900::2].tolist() == (PEOPLE.smoker == "yes").tolist()
+
+
+def test_the_listing_tells_dates_from_numbers():
+    days = pd.date_range("2024-01-01", periods=300)
+    overview = harmonize.check(study(NORTH.assign(seen=days), SOUTH.assign(seen=days)))
+    assert overview["files"]["north"]["columns"]["seen"] == "numeric"
+    assert re.search(r"seen +date +feature", as_text(overview))
+
+
+@pytest.mark.parametrize("text", ["a b", "a b>2", "a b>1,2.5", "a b:4", "a b=x|y z", "a>b"])
+def test_labels_on_the_command_line_come_back_as_written(text):
+    assert rule_text(Label(**parse_rule(text, ["a b", "a>b"]))) == text
 
 
 def test_a_group_learns_from_all_that_hold_its_labels():
@@ -232,16 +290,9 @@ def test_a_group_learns_from_all_that_hold_its_labels():
         "private": "insurance",
         "utility": "ward",
     }
-    trials = load_inputs(spec).split.trials
-    teachers = {name: list(trial.others) for name, trial in trials.items()}
+    groups = load(spec).split.groups
+    teachers = {name: holders(name, list(groups.values())) for name in groups}
     assert teachers == {"north": ["south", "west"], "south": ["north"], "west": ["north", "south"]}
-
-
-@pytest.mark.parametrize(("years", "told_apart"), [(0, False), (12, True)])
-def test_a_shift_between_groups_is_found(years, told_apart):
-    north, south = load_inputs(study(NORTH.assign(age=NORTH.age + years))).groups.values()
-    codec = Codec.fit(pd.concat([north.features, south.features]))
-    assert tell_apart(north, south, codec, 0)["told_apart"] is told_apart
 
 
 EXAMPLES = {

@@ -3,23 +3,28 @@
 import json
 import shutil
 import tomllib
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 import harmonize
 from harmonize import InputError
 from harmonize.audit.fidelity import distortion
-from harmonize.data.tables import read_table, tidy
+from harmonize.data.tables import ReadOptions, read_table, tidy
+from harmonize.files import atomic
 from harmonize.mechanisms import MECHANISMS, Mechanism
+from harmonize.sharing import share
+from harmonize.study import stored
 from harmonize.study.cli import app
 from harmonize.study.demo import LABELS, STUDY, patients
-from harmonize.study.inputs import load_inputs
-from harmonize.study.result import fit, run_study
-from harmonize.study.sanitizer import Sanitizer, save_sanitizers, secret_order
+from harmonize.study.inputs import load
+from harmonize.study.result import run_study
+from harmonize.study.sanitizer import secret_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -34,14 +39,14 @@ FEATURES = [c for c in PEOPLE if c not in ["patient_id", *LABELS["north"], *LABE
 
 
 def one_file(frame=PEOPLE, **keys):
-    spec = tomllib.loads(STUDY) | {"file": frame} | keys
+    spec = tomllib.loads(STUDY) | {"file": frame, "mechanism": "certified"} | keys
     for group in spec["groups"].values():
         del group["file"]
     return spec
 
 
 def two_files(north, south, **keys):
-    spec = tomllib.loads(STUDY) | keys
+    spec = tomllib.loads(STUDY) | {"mechanism": "certified"} | keys
     spec["groups"]["north"]["file"], spec["groups"]["south"]["file"] = north, south
     return spec
 
@@ -52,7 +57,7 @@ def cli(*arguments):
 
 @pytest.fixture(scope="module")
 def result():
-    return run_study(load_inputs(one_file()), SECRET)
+    return run_study(load(one_file()), SECRET)
 
 
 @pytest.fixture(scope="module")
@@ -84,12 +89,19 @@ def test_the_public_file_is_in_the_users_terms(north):
 def test_the_figures_are_those_of_the_written_files(out, north):
     public, links, source = north
     figures = json.loads((out / "audit.json").read_text())["groups"]["north"]
-    codec = Sanitizer.load(out / "restricted", "north").codec
+    codec = stored.load(out, "north").codec
     seen = codec.encode(public)
     assert len(np.unique(seen, axis=0)) == len(public[FEATURES].drop_duplicates())
     assert figures["distortion"] == pytest.approx(
         distortion(codec.encode(tidy(source).frame), seen)
     )
+    chances = links[["P(readmitted=no)", "P(readmitted=yes)"]]
+    assert np.allclose(chances.sum(axis=1), 1, atol=1e-5)
+    assert (chances.groupby(links["cell"]).nunique() == 1).all(axis=None)
+    area = roc_auc_score(source["readmitted"], chances.iloc[:, 1])
+    assert figures["utility_auroc"] == pytest.approx(area)
+    counts = pd.crosstab(links["cell"], source["income"] > 50_000)
+    assert figures["exact"] == counts.max(axis=1).sum() / len(links)
     assert figures["utility"] == (links["readmitted"] == source["readmitted"]).mean() > 0.7
     assert figures["private_raw"] > 0.75 > 0.62 > figures["strongest_attack"]
     for twin in ("", "_balanced"):
@@ -165,9 +177,32 @@ def test_apply_refuses_what_it_cannot_do(out, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-4] + b"\1\2\3\4")
     with pytest.raises(InputError, match="damaged"):
         harmonize.apply(copy, PEOPLE, group="north")
-    manifest.write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="format version 2"):
+    text = manifest.read_text()
+    for damaged in (text.replace('"median": ', '"median": 1', 1), text.replace(": 2,", ": 1,", 1)):
+        manifest.write_text(damaged)
+        with pytest.raises(InputError, match="damaged"):
+            harmonize.apply(copy, PEOPLE, group="south")
+    manifest.write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="format version 99"):
         harmonize.apply(copy, PEOPLE, group="north")
+
+
+@pytest.mark.parametrize(
+    ("keys", "write"),
+    [
+        ({"header_row": 0, "columns": list(PEOPLE)}, lambda t: t.to_csv(index=False, header=False)),
+        ({"separator": ";", "decimal": ","}, lambda t: t.to_csv(index=False, sep=";", decimal=",")),
+        ({"header_row": 3}, lambda t: "Export\nof today\n" + t.to_csv(index=False)),
+        ({"footer_rows": 1}, lambda t: t.to_csv(index=False) + "end," * (t.shape[1] - 1) + "end\n"),
+    ],
+    ids=["no header", "semicolons", "a title", "a footer"],
+)
+def test_later_rows_may_be_laid_out_like_the_studys_file_or_plainly(out, tmp_path, keys, write):
+    sanitizer = replace(stored.load(out, "north"), options=ReadOptions(**keys), suffix=".csv")
+    expected = sanitizer.apply(PEOPLE[:40], keep_order=True)[0]
+    for text in (write(PEOPLE[:40]), PEOPLE[:40].to_csv(index=False)):
+        (tmp_path / "new.csv").write_text(text)
+        assert sanitizer.apply(tmp_path / "new.csv", keep_order=True)[0].equals(expected)
 
 
 def test_nothing_is_replaced_by_accident(result, tmp_path):
@@ -175,11 +210,22 @@ def test_nothing_is_replaced_by_accident(result, tmp_path):
     with pytest.raises(InputError, match=r"--force.*add up"):
         result.save(tmp_path / "out")
     result.save(tmp_path / "out", force=True)
-    (tmp_path / "out/thesis.txt").write_text("mine")
-    with pytest.raises(InputError, match=r"would delete .*thesis"):
-        result.save(tmp_path / "out", force=True)
+    for name in ("thesis.txt", "public/mine.csv", "restricted/mine.rows.csv"):
+        (mine := tmp_path / "out" / name).write_text("mine")
+        with pytest.raises(InputError, match=f"would delete .*{mine.name}"):
+            result.save(tmp_path / "out", force=True)
+        mine.unlink()
     with pytest.raises(InputError, match="not a release"):
         result.save(tmp_path, force=True)
+
+
+def test_a_killed_runs_draft_is_removed_and_a_living_ones_is_not(result, tmp_path):
+    for name in ("new/restricted", "earlier/kept"):
+        (tmp_path / ".harmonize-dead" / name).mkdir(parents=True)
+    with atomic(tmp_path / "living") as draft:
+        draft.mkdir()
+        result.save(tmp_path / "out")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept", "living", "out"]
 
 
 def test_a_failed_write_leaves_things_as_they_were(result, tmp_path, monkeypatch):
@@ -191,31 +237,30 @@ def test_a_failed_write_leaves_things_as_they_were(result, tmp_path, monkeypatch
 
     result.save(tmp_path / "old")
     before = contents()
-    monkeypatch.setattr("harmonize.study.result.save_sanitizers", full_disk)
+    monkeypatch.setattr("harmonize.study.stored.save", full_disk)
     for name in ("old", "new"):
         with pytest.raises(OSError, match="No space"):
             result.save(tmp_path / name, force=True)
     assert contents() == before
 
 
-@pytest.mark.parametrize("mechanism", ["certified", "uae-pupet", "alfr"])
-def test_own_labels_and_reserved_rows_change_no_fit(mechanism, tmp_path):
-    """Also that a saved mechanism releases what the fitted one does."""
-    parameters = {} if mechanism == "certified" else {"steps": 20, "rounds": 1}
-    north, south = PEOPLE[::4].reset_index(drop=True), PEOPLE[1::4]
+@pytest.mark.parametrize("mechanism", ["lookalike", "uae-pupet"])
+def test_own_labels_and_the_rows_that_judge_a_group_change_nothing_in_its_fit(mechanism):
+    parameters = {} if mechanism == "lookalike" else {"steps": 20, "rounds": 2}
+    north, south = PEOPLE[::4], PEOPLE[1::4].reset_index(drop=True)
 
-    def fitted(north):
-        inputs = load_inputs(two_files(north, south, mechanism=mechanism, parameters=parameters))
-        return inputs, fit(inputs, SECRET)[0]
+    def fitted(north, south):
+        inputs = load(two_files(north, south, mechanism=mechanism, parameters=parameters))
+        groups, unfitted = list(inputs.split.groups.values()), inputs.study.build_mechanism()
+        state = share(groups, unfitted, 0, SECRET).mechanisms["north"].state()
+        return inputs, {key: array.tobytes() for key, array in state.items()}
 
-    inputs, first = fitted(north)
-    altered = north.assign(**{own: north[own].to_numpy()[::-1] for own in LABELS["north"]})
-    altered.loc[inputs.split.trials["south"].reserved.features.index, "charges"] = 1e6
-    save_sanitizers(fitted(altered)[1], SECRET, tmp_path)
-    for name, rows in inputs.groups.items():
-        expected = first[name](rows.features, rows.persons)
-        assert Sanitizer.load(tmp_path, name)(rows.features, rows.persons).equals(expected)
-        assert len(expected.drop_duplicates()) > 1
+    inputs, first = fitted(north, south)
+    north = north.assign(**{own: north[own].to_numpy()[::-1] for own in LABELS["north"]})
+    south = south.copy()
+    south.loc[inputs.split.evidence["north"].unseen.table.index, ["charges", "income"]] = 10**6
+    south.loc[inputs.split.evidence["north"].unseen.table.index[::2], "income"] = 0
+    assert fitted(north, south)[1] == first
 
 
 def test_a_diverged_fit_is_bad_input():
@@ -250,7 +295,7 @@ def xor(monkeypatch):
 
 
 def test_without_an_audit_file_the_published_file_is_not_certified(xor):
-    result = run_study(load_inputs(two_files(xor[:1800], xor[1800:], mechanism="sign")), SECRET)
+    result = run_study(load(two_files(xor[:1800], xor[1800:], mechanism="sign")), SECRET)
     figures = result.audit["groups"]["north"]
     assert figures["certificate_features"] < 0.62
     assert figures["labels_only"] is figures["certificate_with_labels"] is None
@@ -262,7 +307,7 @@ def test_without_an_audit_file_the_published_file_is_not_certified(xor):
 def test_an_audit_file_shows_the_leak_through_published_labels(xor):
     south = xor[1200:2400].query("bit == 1 or stay_days in (0, 9)")
     spec = two_files(xor[:1200], south, mechanism="sign", audit_file=xor[2400:])
-    audit = run_study(load_inputs(spec), SECRET).audit
+    audit = run_study(load(spec), SECRET).audit
     figures = audit["groups"]["north"]
     assert figures["certificate_features"] < 0.62
     assert figures["strongest_attack"] == figures["certificate_with_labels"] == 1

@@ -1,72 +1,136 @@
 """The verdict never claims more than the figures allow."""
 
-import pandas as pd
+import re
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
-from harmonize.study.report import Bar, compare
-from harmonize.study.verdict import judge, round_up
+from harmonize.audit.certificate import Certificate, odds_limits
+from harmonize.audit.evaluation import Evaluation, Leak, Secret, Skill, Utility
+from harmonize.audit.exposure import Exposure
+from harmonize.audit.metrics import Score
+from harmonize.data.dataset import Classes
+from harmonize.study.advice import utility
+from harmonize.study.evidence import Basis
+from harmonize.study.findings import Finding, Usefulness
+from harmonize.study.shift import Shift
+from harmonize.study.verdict import judge, round_up, worst
+
+AUDITED = Basis("audit_file", own_labels=False, audit_key="audit_file")
+BORROWED = Basis("other_groups", own_labels=False)
+EXPOSED = Exposure(1, 0.15, 0, 0.04, (0.03, 0.05), 0.29, 0.98, (0.95, 0.99), sure=True)
 
 
-def figures(attack=0.56, balanced=0.56, margin=0.01, floor=0.55, bound=0.6004, **changes):
-    """A group whose strongest attack is 0.01 above the floor, unless changed."""
-    twins = {"floor": floor, "labels_only": floor, "majority": 0.5, "utility": 0.9}
-    twins |= {"utility_majority": 0.5, "certificate_features": bound}
-    twins |= {"certificate_with_labels": bound}
-    made = twins | {f"{key}_balanced": value for key, value in twins.items()}
-    for twin, value in {"": attack, "_balanced": balanced}.items():
-        made[f"strongest_attack{twin}"] = value
-        made[f"strongest{twin}"] = {"low": value - margin, "high": value + margin}
-    return {
-        **made,
-        "labels": {"private": {"column": "s"}, "utility": {"column": "u"}},
-        "evidence": "audit_file",
-        "attacker_rows": 5000,
-        "rarest_class_rows": 2000,
-        "rows": 9000,
-        "people": None,
-        "utility_raw": 0.95,
-        "certificate": {"confidence": 0.95},
-        "shift": {"assumption_fails": False},
+def twice(value):
+    return Score(value, value)
+
+
+def finding(attack=0.56, balanced=0.56, margin=0.01, floor=0.55, bound=0.6004, **changes):
+    """A secret whose strongest attack is 0.01 above the floor, unless changed."""
+    certificate = Certificate(bound, bound, 0.95, 5000, 40, True, 0.7, 30)
+    leaks = [Leak(v, v - margin, v + margin, "adaptive", "mlp") for v in (attack, balanced)]
+    floors = twice(0.5), twice(floor), twice(floor)
+    secret = Secret({}, *leaks, *floors, None, None, certificate, certificate, None, [], 2000)
+    secret = replace(secret, **{key: changes.pop(key) for key in vars(secret) if key in changes})
+    return replace(
+        Finding(Classes("s", ["no", "yes"]), secret, AUDITED, 5000, ["t"], raw=twice(0.9)),
+        secret=secret,
         **changes,
-    }
+    )
 
 
+def lookalike(attack, **changes):
+    keys = {"basis": BORROWED, "synthetic": True, "allowed": twice(0.6), "bound": 0.7}
+    limits = odds_limits(np.array([0.51, 0.49]), 1.5)
+    return finding(attack, attack, floor=0.5, limits=limits, **keys | changes)
+
+
+NO_CELLS = {"certificate_features": None, "certificate_with_labels": None}
 CASES = {
-    "at the floor": (figures(), "none", True),
-    "above it": (figures(attack=0.60), "leak", True),
-    "only a rare class leaks": (figures(balanced=0.60), "leak", True),
-    "perhaps above it": (figures(attack=0.575), "unsure", True),
-    "a wide interval": (figures(margin=0.08), "unsure", True),
-    "a poor attacker": (figures(attacker_rows=90), "unsure", True),
-    "a class too rare to audit": (figures(rarest_class_rows=0), "unsure", True),
-    "the labels leak": (figures(0.9, 0.9, floor=0.9, bound=0.93), "leak", True),
-    "features alone": (figures(labels_only=None), "unsure", False),
-    "another population": (figures(shift={"assumption_fails": True}), "unsure", False),
-    "no certificate": (figures(certificate=None), "none", False),
-    "an empty bound": (figures(bound=1.0), "none", False),
-    "a beaten bound": (figures(attack=0.7), "leak", False),
-    "several rows a person": (figures(people=8000), "none", False),
+    "at the floor": (finding(), "none", True),
+    "above it": (finding(attack=0.60), "leak", True),
+    "only a rare class leaks": (finding(balanced=0.60), "leak", True),
+    "perhaps above it": (finding(attack=0.575), "unsure", True),
+    "a wide interval": (finding(margin=0.08, bound=0.7), "unsure", True),
+    "which a tight bound closes": (finding(margin=0.08, bound=0.58), "none", True),
+    "a poor attacker": (finding(attacker_people=90), "unsure", True),
+    "a class too rare to audit": (finding(rarest_class_rows=0), "unsure", True),
+    "the labels leak": (finding(0.9, 0.9, floor=0.9, bound=0.93), "leak", True),
+    "some people are exposed": (finding(exposure=[EXPOSED]), "leak", True),
+    "perhaps they are": (finding(exposure=[replace(EXPOSED, sure=False)]), "none", True),
+    "features alone": (
+        finding(labels_only=None, certificate_with_labels=None, basis=BORROWED),
+        "unsure",
+        False,
+    ),
+    "another population": (
+        finding(basis=replace(AUDITED, audit_file=Shift(0.8, True, {}))),
+        "unsure",
+        False,
+    ),
+    "a disputed label": (finding(basis=replace(AUDITED, disputed={"s": ""})), "unsure", False),
+    "no certificate": (finding(**NO_CELLS), "none", False),
+    "an empty bound": (finding(bound=1.0), "none", False),
+    "a beaten bound": (finding(attack=0.7), "leak", False),
+    "several rows a person": (finding(basis=replace(AUDITED, repeats=True)), "none", False),
+    "rows set aside": (finding(basis=Basis(own_labels=False)), "none", False),
+    "within the odds": (lookalike(0.6), "none", True),
+    "beyond them": (lookalike(0.65), "leak", True),
+    "a small file, counted": (
+        lookalike(0.6, margin=0.1, basis=Basis(), exact=twice(0.61), attacker_people=90),
+        "none",
+        True,
+    ),
 }
 
 
 @pytest.mark.parametrize(("given", "leak", "certified"), CASES.values(), ids=CASES)
 def test_verdicts(given, leak, certified):
-    verdict = judge(given, has_audit_file=True)
-    assert (verdict["leak"], verdict["certified"]) == (leak, certified)
-    assert verdict["certificate"].startswith("Published file certified") == certified
-    without = judge(given, has_audit_file=False)
-    assert not without["certified"] and "file certified" not in without["certificate"]
+    verdict = judge(given)
+    assert (verdict.leak, verdict.certified) == (leak, certified)
+    assert verdict.certificate.startswith("Published file certified") == certified
+    if "accuracy of" in verdict.certificate:
+        assert " if " in verdict.certificate.split("accuracy of")[0].split(". ")[-1]
 
 
 def test_bounds_are_rounded_up():
     assert [round_up(bound) for bound in (0.6001, 0.6, 0.9999)] == ["0.601", "0.600", "1.000"]
-    assert "0.601" in judge(figures(), has_audit_file=True)["certificate"]
+    assert "0.601" in judge(finding()).certificate
 
 
-def test_plots_hold_shares_and_no_rare_value():
-    raw = pd.DataFrame(
-        {"x": [0.0] * 99 + [98765.0], "c": pd.Categorical(["a"] * 90 + ["Lee"] * 5 + [None] * 5)}
-    )
-    plots = compare(raw, pd.DataFrame({"x": [0, 3] * 50, "c": pd.Categorical(["a"] * 100)}))
-    assert plots["x"] == [Bar("≤ 0", 0.99, 0.5), Bar("> 0", pytest.approx(0.01), 0.5)]
-    assert plots["c"] == [Bar("a", 0.9, 1), Bar("(other)", 0.05, 0), Bar("(gap)", 0.05, 0)]
+def test_a_bound_above_the_raw_features_is_called_uninformative():
+    assert "uninformative" not in judge(finding()).certificate
+    assert "That bound is uninformative" in judge(finding(raw=twice(0.58))).certificate
+    assert "plain accuracy is uninformative" in judge(finding(raw=Score(0.58, 0.9))).certificate
+
+
+def test_repeated_people_get_no_bound():
+    text = judge(finding(basis=replace(AUDITED, repeats=True))).certificate
+    assert "0." not in text and "number of a person's rows" in text
+
+
+def test_the_odds_and_the_exposed_are_told_in_plain_words():
+    assert "'s' is 'yes' from 49% to between 39% and 59%" in judge(lookalike(0.6)).odds
+    text = judge(finding(exposure=[EXPOSED])).exposure
+    assert all(part in text for part in ("column 't'", "4.0% of", "'yes'", "98.0%", "29% of"))
+
+
+def test_the_worst_secret_is_the_one_with_the_gravest_verdict():
+    exposed = finding(exposure=[EXPOSED])
+    assert worst([finding(attack=0.575), exposed, finding()]) is exposed
+
+
+@pytest.mark.parametrize(
+    ("areas", "changes", "words"),
+    [
+        ((0.5, 0.52), {}, "add features"),
+        ((0.5, 0.9), {"tied_to": "s", "loosen": "odds"}, "follows the secret 's'.*`odds`"),
+        ((0.6, 0.9), {"known_rows": 200}, "200 labelled rows are too few"),
+        ((0.8, 0.9), {"constant": True}, "rank people by the probabilities"),
+    ],
+)
+def test_lost_utility_comes_with_its_cause_and_a_remedy(areas, changes, words):
+    skills = [Utility(Score(0.9, 0.5), None, Skill(0.9, 0.5, 0.7, area)) for area in areas]
+    ours, raw = (Evaluation(None, [], skill, 0, 0) for skill in skills)
+    assert re.search(words, utility(Usefulness(Classes("u", []), ours, raw, **changes)))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from math import ceil, pi, sqrt
 
 from harmonize.audit.evaluation import Skill
-from harmonize.study.findings import Basis, Finding, Usefulness
+from harmonize.study.evidence import Basis
+from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.shift import Shift
 from harmonize.study.verdict import DOUBT, FEW_CLASS_ROWS, MARGIN
 

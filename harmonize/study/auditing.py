@@ -21,7 +21,8 @@ from harmonize.files import atomic
 from harmonize.release import own_predictions
 from harmonize.rows import Array, Labels, Rows
 from harmonize.study import advice, figures
-from harmonize.study.findings import Basis, Finding, Usefulness
+from harmonize.study.evidence import Basis
+from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import require_people
 from harmonize.study.labels import classify, parse_rule
 from harmonize.study.lineup import in_step, source_rows

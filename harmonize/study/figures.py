@@ -9,7 +9,8 @@ import numpy as np
 from harmonize.audit.evaluation import Skill
 from harmonize.audit.metrics import Score
 from harmonize.study.advice import raw_skill
-from harmonize.study.findings import Basis, Finding, Usefulness
+from harmonize.study.evidence import Basis
+from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.verdict import judge, worst
 
 Json = dict[str, Any]

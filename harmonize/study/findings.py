@@ -1,33 +1,14 @@
 """What a verdict rests on: the evaluation of one release, and where its rows came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from harmonize.audit.evaluation import Evaluation, Secret
 from harmonize.audit.exposure import Exposure
 from harmonize.audit.metrics import Score
 from harmonize.data.dataset import Classes
 from harmonize.rows import Array
-from harmonize.study.shift import Shift
-
-
-@dataclass(frozen=True)
-class Basis:
-    """How far the rows behind a group's figures can speak for the group."""
-
-    evidence: str = "own_rows"  # or "audit_file", or "other_groups"
-    own_labels: bool = True  # so that the published file itself is counted
-    audit_key: str | None = None  # where the study names the group's audit file
-    groups: Shift | None = None  # against the groups that hold its labels
-    audit_file: Shift | None = None
-    disputed: dict[str, str] = field(default_factory=dict)  # the audit file's labels, and why
-    repeats: bool = False  # whether some person has several rows
-    unlike_rows: bool = False  # whether the scored people have another number of rows each
-
-    @property
-    def assumption_fails(self) -> bool:
-        borrowed = self.audit_file or (self.groups if self.evidence == "other_groups" else None)
-        return bool(self.disputed) or bool(borrowed and borrowed.told_apart)
+from harmonize.study.evidence import Basis
 
 
 @dataclass(frozen=True)

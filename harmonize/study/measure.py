@@ -14,10 +14,10 @@ from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
 from harmonize.release import Published, own_predictions, releases
 from harmonize.rows import Rows, join
-from harmonize.study.findings import Basis, Finding, Usefulness
+from harmonize.study.evidence import Basis, basis_of
+from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import Inputs
 from harmonize.study.overview import published_labels
-from harmonize.study.shift import disagreements, tell_apart
 from harmonize.threads import each
 
 TIED = 0.3  # Cramér's V between a utility label and a secret
@@ -65,7 +65,7 @@ def _measured(
     ours: Evaluation,
     raw: Evaluation,
 ) -> Measured:
-    wanted, basis = inputs.dataset.interests[name], _basis(inputs, name)
+    wanted, basis = inputs.dataset.interests[name], basis_of(inputs, name)
     group = inputs.split.groups[name]
     labels, known = published_labels(inputs, name), inputs.known(name).labels[name]
     secrets = [
@@ -108,29 +108,3 @@ def _strangers(inputs: Inputs, name: str, basis: Basis) -> Rows | None:
         if basis.audit_key and not basis.assumption_fails
         else None
     )
-
-
-def _basis(inputs: Inputs, name: str) -> Basis:
-    groups, evidence = inputs.split.groups, inputs.split.evidence[name]
-    group, interests, seed = groups[name], inputs.dataset.interests, inputs.study.seed
-    repeats = group.people < len(group)
-    if interests[name].own_labels:
-        return Basis(repeats=repeats)
-    each_has = (len(group) / group.people) / (len(evidence.scored) / evidence.scored.people)
-    shift = tell_apart(group, inputs.known(name), interests, seed)
-    basis = Basis(
-        evidence.source,
-        own_labels=False,
-        groups=shift,
-        repeats=repeats,
-        unlike_rows=not 0.8 < each_has < 1.25,
-    )
-    if (file := inputs.file_of(name, audit=True)) is None or (audit := evidence.unseen) is None:
-        return basis
-    disputed = {}
-    for holder in groups.values():
-        alike = file.key == "audit_file" or holder is group or not shift.told_apart
-        for label, how in disagreements(audit, holder, interests, alike, seed):
-            disputed[label] = f"{holder.name} disagree about {label!r}, in {how}"
-    apart = tell_apart(group, audit, interests, seed)
-    return replace(basis, audit_key=file.key, audit_file=apart, disputed=disputed)
