@@ -176,7 +176,7 @@ class Sanitize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         given = X if isinstance(X, pd.DataFrame) else frame
         validate_data(self, given, reset=reset, skip_check_array=True)
         if reset:
-            vars(self).pop("mechanism_", None)
+            self.__dict__.pop("mechanism_", None)  # a fit that fails leaves it unfitted
             floats = all(isinstance(t, np.dtype) and t.kind == "f" for t in frame.dtypes)
             self._shape, self._vectors = shape, floats and frame.shape[1] > WIDE
             self._vectors &= given is frame or not frame.isna().any(axis=None)

@@ -80,7 +80,7 @@ def _order(a: Column, b: Column) -> Found | None:
         if wrong > 0.005 * len(a.before):
             continue
         both = np.count_nonzero(high.before >= low.before) + wrong
-        share = np.mean(high.after < low.after)
+        share = float(np.mean(high.after < low.after))
         if both >= 2 * CROWD and wrong <= 0.005 * both and share > IMPOSSIBLE + CROWD / both:
             word = "precedes" if a.kind == "date" else "is below"
             return share, (
@@ -98,7 +98,7 @@ def _combination(a: Column, b: Column, chance: float) -> Found | None:
     raw = a.codes(a.before) * width + b.codes(b.before)
     published = a.codes(a.after) * width + b.codes(b.after)
     common = (a.after < len(a.categories)) & (b.after < len(b.categories))
-    share = np.mean(common & ~np.isin(published, raw))
+    share = float(np.mean(common & ~np.isin(published, raw)))
     if share <= IMPOSSIBLE:
         return None
     # Good and Turing: fresh people would bring new pairs about as often as a pair has one holder.

@@ -7,9 +7,10 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from harmonize.audit.analysts import Problem, predict
 from harmonize.audit.metrics import auroc
+from harmonize.data.tables.codec import WIDE
 from harmonize.rows import Array, Rows
 
-ROWS, COLUMNS = 50_000, 128  # a larger table is measured on a random part of this size
+ROWS, COLUMNS = 50_000, 256  # a larger table is measured on a random part; a wide one, on WIDE
 LEARNED, SCORED = 3000, 6000  # rows that an analyst learns from, and is scored on
 QUERIES, NEIGHBOURS = 2500, 12_000  # people whose nearest row is sought, and among how many
 
@@ -29,7 +30,8 @@ class Fidelity:
 def fidelity(raw: Rows, published: Rows, strangers: Rows | None, seed: int) -> Fidelity:
     """`raw` and `published` are one group's rows in one order; `strangers` are others' raw rows."""
     rng = np.random.default_rng(seed)
-    columns = np.sort(rng.permutation(raw.features.shape[1])[:COLUMNS])
+    width = WIDE if raw.table.shape[1] > WIDE else COLUMNS
+    columns = np.sort(rng.permutation(raw.features.shape[1])[:width])
     rows = rng.permutation(len(raw))[:ROWS]
     x, y = (part.features[np.ix_(rows, columns)] for part in (raw, published))
     people = raw.one_each(rng)[: min(NEIGHBOURS, strangers.people if strangers else NEIGHBOURS)]

@@ -156,7 +156,8 @@ def _regression(
     varied = np.flatnonzero(related.diagonal() > 0)
     if len(varied) < 2:
         return None
-    outcome, others, chosen = varied[-1], varied[:-1], []
+    outcome, others = varied[-1], varied[:-1]
+    chosen: list[int] = []
     for term in others[np.argsort(-np.abs(related[outcome, others]))]:
         together = np.ix_([*chosen, term], [*chosen, term])
         if len(chosen) < TERMS and np.linalg.eigvalsh(related[together])[0] > 1e-3:
