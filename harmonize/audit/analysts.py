@@ -15,7 +15,7 @@ from harmonize.threads import each
 
 PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
 MODELS = (*PAPER_MODELS, "neighbours", "lookup")
-ON_ALL_COLUMNS = ("logistic", "lookup")  # however many there are
+ON_ALL_COLUMNS = ("logistic", "mlp", "lookup")  # however many there are
 
 Answer = dict[str, Array]  # each model's class probabilities
 Item = TypeVar("Item")
@@ -51,9 +51,9 @@ def predict(
     return [{model: answers[p][model] for model in p.only} for p in asked]
 
 
-def _solve(problems: Sequence[Problem], seed: int) -> dict[Problem, Answer]:
+def _solve(problems: Sequence[Problem], seed: int, scaled: bool = False) -> dict[Problem, Answer]:
     """Answer problems that have the same training features."""
-    training = Training(problems[0].features)
+    training = Training(problems[0].features, scaled)
     tests = {id(p.test_features): p.test_features for p in problems}
     queries = {key: training.query(rows) for key, rows in tests.items()}
     answers: dict[Problem, Answer] = {p: {} for p in problems}
@@ -69,7 +69,7 @@ def _solve(problems: Sequence[Problem], seed: int) -> dict[Problem, Answer]:
             smaller = [
                 Problem(known, p.labels, seen[id(p.test_features)], p.weighted, rest) for p in same
             ]
-            answers.update(zip(same, _solve(smaller, seed).values(), strict=True))
+            answers.update(zip(same, _solve(smaller, seed, scaled=True).values(), strict=True))
             models = dict.fromkeys(m for m in models if m in ON_ALL_COLUMNS)
         for model in models:
             predictor = LEARNERS[model](training, mass, seed) if len(classes) > 1 else None

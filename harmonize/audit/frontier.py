@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harmonize.errors import InputError
 from harmonize.nn.classifiers import fit_classifiers, probabilities
 from harmonize.rows import Array
 
@@ -17,6 +18,7 @@ def frontier(
     leaks no more. The best decisions at a price λ for leakage are 1[(2η_u − 1) > λ · (2η_p − 1)],
     so sweeping λ traces the frontier, as far as the posteriors η are right.
     """
+    _require_two_classes(private, utility)
     decisions = (2 * utility_shares - 1) > PRICES[:, None] * (2 * private_shares - 1)
     agreement = (decisions == private).mean(1)
     leak = np.maximum(np.maximum(agreement, 1 - agreement), max(private.mean(), 1 - private.mean()))
@@ -27,5 +29,11 @@ def frontier(
 
 def posteriors(known: Array, labels: tuple[Array, Array], rows: Array, seed: int) -> list[Array]:
     """η_p and η_u on `rows`, learned from the `known` rows and their two labels."""
+    _require_two_classes(*labels)
     networks = fit_classifiers([known, known], labels, seed)
-    return [probabilities(network, rows)[:, 1] for network in networks]
+    return [1 - probabilities(network, rows)[:, 0] for network in networks]
+
+
+def _require_two_classes(*labels: Array) -> None:
+    if any(codes.max() > 1 for codes in labels):
+        raise InputError("The frontier is estimated only for labels that have two classes.")

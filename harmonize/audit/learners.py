@@ -15,6 +15,10 @@ from harmonize.rows import Array
 
 Predictor = Callable[[Query], Array]  # class probabilities
 PENALTY = 0.01  # on the logistic model's squared coefficients: scikit-learn's C = 100
+BINS, COARSE = 256, 64  # into which trees cut a column
+LEVELS = (
+    np.r_[np.arange(COARSE), 0.25, 0.5, COARSE - 0.5, COARSE - 0.25] / COARSE
+)  # finer at the ends
 
 
 def logistic(t: Training, mass: Array, seed: int) -> Predictor:
@@ -55,22 +59,23 @@ def forest(t: Training, mass: Array, seed: int) -> Predictor:
         gamma = 1.6 * rarest * (1 - rarest)
         shape = {"num_parallel_tree": 28, "max_depth": 14, "subsample": 0.55, "gamma": gamma}
     return _trees(
-        t, mass, 1, 64, eta=1, reg_lambda=1e-5, min_child_weight=min(3, rows / 300), seed=seed,
+        t, mass, 1, COARSE, eta=1, reg_lambda=1e-5, min_child_weight=min(3, rows / 300), seed=seed,
         colsample_bynode=1.2 * columns**-0.5 if columns > 2 else 1, **shape,
     )  # fmt: skip
 
 
 def boosted(t: Training, mass: Array, seed: int) -> Predictor:
     """XGBoost. With several classes, each is told from the rest."""
-    rounds, eta, bins = (50, 0.28, 64) if len(t.x) > SMALL else (70, 0.2, 256)
-    return _trees(t, mass, rounds, bins, eta=eta, objective="binary:logistic")
+    rounds, eta = (50, 0.28) if len(t.x) > SMALL else (70, 0.2)
+    eta *= 1 if mass.shape[1] == 2 else 0.6  # since every class's trees correct the same mistake
+    return _trees(t, mass, rounds, BINS, eta=eta, objective="binary:logistic")
 
 
 def _trees(t: Training, mass: Array, rounds: int, bins: int, **params: Any) -> Predictor:
+    large = len(t.x) > SMALL
+    bins = BINS if large else bins  # a large table is binned once, for both kinds of tree
     if bins not in t.matrices:
-        cuts = None
-        if len(t.x) > SMALL:
-            cuts = xgboost.QuantileDMatrix(_quantiles(t.x, bins), max_bin=bins, nthread=1)
+        cuts = xgboost.QuantileDMatrix(_cuts(t.x), max_bin=bins, nthread=1) if large else None
         t.matrices[bins] = xgboost.QuantileDMatrix(t.x, max_bin=bins, ref=cuts, nthread=1)
     data, weights = t.matrices[bins], mass.sum(1)
     shares = mass / weights[:, None]
@@ -84,14 +89,15 @@ def _trees(t: Training, mass: Array, rounds: int, bins: int, **params: Any) -> P
     return predictor
 
 
-def _quantiles(x: Array, bins: int) -> Array:
-    """Each column's quantiles. A common value, such as zero, takes up no more than one of them."""
+def _cuts(x: Array) -> Array:
+    """Each column's values if they are few, or else quantiles that no common value crowds out."""
     columns = []
     for column in x.T:
         values, counts = np.unique(column, return_counts=True)
-        ranks = np.minimum(counts, len(x) / bins).cumsum()
-        index = ranks.searchsorted(np.linspace(0, ranks[-1], bins, endpoint=False))
-        columns.append(np.resize(values, bins) if len(values) <= bins else values[index])
+        if len(values) > BINS // 2:
+            ranks = np.minimum(counts, len(x) / COARSE).cumsum()
+            values = values[ranks.searchsorted(LEVELS * ranks[-1])]
+        columns.append(np.resize(values, BINS // 2))
     return np.column_stack(columns)
 
 
@@ -105,7 +111,7 @@ def neighbours(t: Training, mass: Array, seed: int) -> Predictor:
     tally = t.tally(mass)
 
     def predictor(q: Query) -> Array:
-        distance, index = q.nearest
+        distance, index = q.neighbours()
         return _shares(np.einsum("nk,nkc->nc", 1 / (distance + 1e-6), tally.take(index, 0)))
 
     return predictor

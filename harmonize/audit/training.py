@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
+from harmonize.audit.nearest import nearest
 from harmonize.rows import Array
 
 SMALL = 3000  # rows: up to here every row is kept, and trees are grown without economy
 COPIES = 4  # of a row that repeats: enough that a random half of the table still holds it
-WIDE = 256  # columns: beyond this, all but the linear model see `narrowing`'s
+WIDE = 256  # columns: beyond this, trees and neighbours see `narrowing`'s
 COMPONENTS = 64
 NEIGHBOURS = 15
 
@@ -22,18 +22,18 @@ NEIGHBOURS = 15
 class Training:
     """Standardized rows `x`. Where rows repeat, as cells do, a few copies stand for them all."""
 
-    def __init__(self, features: Array) -> None:
+    def __init__(self, features: Array, scaled: bool = False) -> None:
         self.mean = features.mean(0, dtype=np.float64)
         variance = sum(np.square(part - self.mean).sum(0) for part in _chunks(features))
         constant = features.min(0) == features.max(0)
-        self.scale = np.where(constant, 1, np.sqrt(variance / len(features)))
+        self.scale = np.where(constant | scaled, 1, np.sqrt(variance / len(features)))
         self.x = self._standardize(features)
         self.kind, self.first, self.keys = _distinct(self.x)
         self.rows = np.arange(len(self.x))  # for each given row, the row of `x` that stands for it
         self.thinned = len(self.x) > max(SMALL, 2 * COPIES * len(self.first))
         if self.thinned:
             self._thin()
-        self.matrices: dict[int, object] = {}  # XGBoost's binned copies of `x`, by number of bins
+        self.matrices: dict[int, Any] = {}  # XGBoost's binned copies of `x`, by number of bins
 
     def _thin(self) -> None:
         counts = np.bincount(self.kind)
@@ -94,11 +94,6 @@ class Training:
         directions = np.hstack([axes, beyond[: min(len(means) - 1, COMPONENTS)].T])
         return lambda x: np.hstack([x @ directions, x[:, columns]])
 
-    @cached_property
-    def tree(self) -> KDTree:
-        """Rotating to the principal axes keeps distances, and helps the tree."""
-        return KDTree(self.x[self.first] @ self.axes[0], leafsize=32, balanced_tree=False)
-
 
 @dataclass(eq=False)
 class Query:
@@ -108,32 +103,13 @@ class Query:
     x: Array
     inverse: Array
     keys: Array
+    found: tuple[Array, Array] | None = None  # Python 3.11's cached_property would lock all threads
 
-    @cached_property
-    def nearest(self) -> tuple[Array, Array]:
+    def neighbours(self) -> tuple[Array, Array]:
         """The distances to the nearest distinct training rows, and which those are."""
         t = self.training
-        k = min(NEIGHBOURS, len(t.first))
-        if self.x.shape[1] <= 20:
-            return t.tree.query(self.x @ t.axes[0], range(1, k + 1), eps=2)
-        return _search(t.x[t.first], self.x, k)
-
-
-def _search(rows: Array, queries: Array, k: int, block: int = 16) -> tuple[Array, Array]:
-    """Exact nearest neighbours. The best k rows lie in the k blocks that have the best rows."""
-    blocks = max(k, -(-len(rows) // block))
-    padded = np.zeros((block * blocks, rows.shape[1] + 1), np.float32)
-    padded[:, -1] = -1e30
-    padded[: len(rows)] = np.column_stack([rows, -0.5 * np.square(rows).sum(1)])
-    distances, found = [], []
-    for x in np.array_split(queries, 1 + len(queries) // 256):
-        closeness = torch.from_numpy(np.column_stack([x, np.ones(len(x), np.float32)]) @ padded.T)
-        best = closeness.unflatten(1, (block, blocks)).amax(1).topk(k, sorted=False).indices
-        members = (best[:, None] + blocks * torch.arange(block)[:, None]).flatten(1)
-        chosen = closeness.gather(1, members).topk(k, sorted=False).indices
-        found.append(members.gather(1, chosen).numpy())
-        distances.append(np.linalg.norm(rows[found[-1]] - x[:, None], axis=2))
-    return np.concatenate(distances), np.concatenate(found)
+        self.found = self.found or nearest(t.x[t.first], self.x, min(NEIGHBOURS, len(t.first)))
+        return self.found
 
 
 def _chunks(rows: Array) -> Iterator[Array]:

@@ -16,7 +16,7 @@ HIDDEN = (64, 64)
 BATCH = 512
 RATE = 0.015
 STEPS = (200, 2000)  # the fewest and the most, whatever the number of rows
-EPOCHS = 12
+WARM, EPOCHS = 120, 6  # between those: so many steps, and so many passes over the rows
 CHECKS = 12
 HELD = 5000
 
@@ -47,7 +47,7 @@ def _fit(x: Array, y: Array, weights: Array | None, *, seed: int) -> Array:
 
     net = Stack.fresh((columns, *HIDDEN, mass.shape[1]), [rng])
     adam = Adam(net.weights, decay=0.03)
-    steps = int(np.clip(EPOCHS * rows // BATCH, *STEPS))
+    steps = int(np.clip(WARM + EPOCHS * rows // BATCH, *STEPS))
     checks = {*np.linspace(0, steps, CHECKS + 1, dtype=int)[1:], 8, 16, 32, 64}
     held_x, held_mass = batch(rng.permutation(held if len(held) > 4 else kept))
     best, lowest = net.export(0), np.inf
