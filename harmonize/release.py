@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
-from harmonize.audit.attacks import folds_of
+from harmonize.audit.attacks import ENOUGH_ROWS, folds_of
 from harmonize.audit.exposure import by_view
 from harmonize.audit.release import Release, Seen, manageable
 from harmonize.data.split import Split
@@ -91,16 +91,18 @@ def _release(
             delivered, *rest = _predictions(mechanism, group, known, wanted)
             predictions = rest[0] if rest else delivered
 
+    counted = name in group.labels and cells is not None
     sizes = np.cumsum([secret.max() + 1 for secret in (others or target).truth.secrets])
     return Published(
         target=target,
-        raw=Seen(evidence.scored, truth),
+        raw=None if counted else Seen(evidence.scored, truth),
         others=others,
         auxiliary=auxiliary or None,
         queried=queried,
         unseen=unseen,
         cross_fit=thorough or not auxiliary,
         whole=whole,
+        counted=counted,
         covers_labels=group.labels.keys() <= target.rows.labels.keys(),
         synthetic=mechanism.synthetic,
         limits=np.split(mechanism.limits_, sizes[:-1]) if hasattr(mechanism, "limits_") else (),
@@ -146,7 +148,7 @@ def own_predictions(seen: Seen) -> Array:
     if seen.cells is not None:
         return by_view(seen.cells, labels, seen.cells, labels.max() + 1)
     halves, chances = folds_of(seen.rows, 2), np.zeros((len(x), labels.max() + 1))
-    teachers = [(other := seen[halves != k])[manageable(other.rows)] for k in (0, 1)]
+    teachers = [(other := seen[halves != k])[manageable(other.rows, ENOUGH_ROWS)] for k in (0, 1)]
     problems = [
         Problem(other.rows.features, other.truth.utility, x[halves == k])
         for k, other in enumerate(teachers)

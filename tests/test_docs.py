@@ -13,7 +13,7 @@ import harmonize
 from harmonize.mechanisms import MECHANISMS
 from harmonize.study.cli import app
 from harmonize.study.demo import STUDY, write_demo
-from harmonize.study.spec import Label, Study, load_study
+from harmonize.study.spec import Group, Label, Study, load_study
 
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -30,7 +30,7 @@ def blocks(page, language):
 def scratch(tmp_path, monkeypatch):
     """An empty folder, a smaller demo, and no mechanism left registered afterwards."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("harmonize.study.demo.write_demo", lambda folder: write_demo(folder, 600))
+    monkeypatch.setattr("harmonize.study.demo.write_demo", lambda folder: write_demo(folder, 400))
     known = set(MECHANISMS)
     yield
     for name in set(MECHANISMS) - known:
@@ -38,13 +38,14 @@ def scratch(tmp_path, monkeypatch):
 
 
 def test_from_files_to_a_release():
-    assert tomllib.loads(blocks("own-data.md", "toml")[0]) == tomllib.loads(STUDY)
+    lone, demo = map(tomllib.loads, blocks("own-data.md", "toml"))
+    assert load_study(lone).own_labels("clinic") and demo == tomllib.loads(STUDY)
     for line in "".join(blocks("own-data.md", "sh")).splitlines():
         program, *arguments = shlex.split(line, comments=True)
         done = CliRunner().invoke(app, arguments)
         assert (program, done.exit_code) == ("harmonize", 0), done.output
-    assert "Published file not certified" in Path("release/report.html").read_text()
-    assert len(pd.read_csv("release/public/north.csv")) == len(pd.read_csv("more.csv")) == 600
+    assert "Published file certified" in Path("release/report.html").read_text()
+    assert len(pd.read_csv("release/public/north.csv")) == len(pd.read_csv("more.csv")) == 400
 
 
 def test_the_python_example():
@@ -53,6 +54,15 @@ def test_the_python_example():
     exec("".join(blocks("study-file.md", "python")), names)
     assert len(names["result"].public["north"]) == 300
     assert names["more"].shape == (5, 9)
+
+
+def test_the_audit_example():
+    write_demo(Path("demo"), 400)
+    names = {}
+    exec("".join(blocks("auditing.md", "python")), names)
+    assert (
+        names["found"].audit["verdict"]["leak"] == "leak" and Path("checked/report.html").exists()
+    )
 
 
 def test_adding_a_mechanism():
@@ -69,11 +79,12 @@ def test_adding_a_mechanism():
 
 def test_the_reference_is_complete():
     page = (ROOT / "docs/study-file.md").read_text(encoding="utf-8")
-    for name in [*Study.model_fields, *Label.model_fields, *harmonize.__all__]:
+    for name in [*Study.model_fields, *Group.model_fields, *Label.model_fields, *harmonize.__all__]:
         assert re.search(rf"`(harmonize\.)?{name}\b", page), name
     load_study(tomllib.loads(blocks("study-file.md", "toml")[0]))
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.toml")), ids=lambda path: path.stem)
-def test_example_studies_are_valid(path):
-    assert len(load_study(path).groups) >= 2
+def test_every_link_between_pages_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -297,6 +297,7 @@ def test_a_group_learns_from_all_that_hold_its_labels():
 
 EXAMPLES = {
     "adult_audit_file": {"adult.data": (32_561, 15), "adult.test": (16_281, 15)},
+    "adult_secrets": {"adult.data": (32_561, 15)},
     "adult_three_groups": {"adult.data": (32_561, 15)},
     "county": {"acs2017_county_data.csv": (3_220, 37)},
     "credit": {"credit_default.csv": (30_000, 25)},

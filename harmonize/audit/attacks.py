@@ -98,6 +98,8 @@ def attack_folds(release: Release) -> Array | None:
     rows, own = release.target.rows[release.scored], len(release.queried or ())
     if not release.cross_fit or own >= ENOUGH_ROWS:
         return None
+    if release.counted:
+        return folds_of(rows, 2)
     enough = (k for k in range(2, MAX_FOLDS) if own + len(rows) * (k - 1) / k >= ENOUGH_ROWS)
     return folds_of(rows, next(enough, MAX_FOLDS))
 

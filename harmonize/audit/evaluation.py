@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.stats import norm
 
 from harmonize.audit.analysts import PAPER_MODELS
-from harmonize.audit.attacks import ORDER, attack_folds
+from harmonize.audit.attacks import MAX_FOLDS, ORDER, attack_folds, folds_of
 from harmonize.audit.certificate import CellRates, Certificate, allowed, cell_rates, certify
 from harmonize.audit.exposure import Exposure, Source, by_view, exposure
 from harmonize.audit.metrics import Score, accuracies, auroc, best_rule, guessing
@@ -172,6 +172,8 @@ def _cells(release: Release, index: int) -> CellRates | None:
 def _exposure(release: Release, index: int, answers: Answers) -> list[Exposure]:
     """Views are counted, and anything else is read by the best-calibrated attacker."""
     target, queried, folds = release.target[release.scored], release.queried, attack_folds(release)
+    if release.counted:
+        target, folds = release.target, folds_of(release.target.rows, MAX_FOLDS)
     truth, classes = target.truth.secrets[index], release.classes[index]
 
     def counted(views: Array, theirs: Array) -> Array:
@@ -184,18 +186,17 @@ def _exposure(release: Release, index: int, answers: Answers) -> list[Exposure]:
             chances[held] = by_view(*known, views[held], classes)
         return chances
 
-    own, chances = queried or target[:0], dict[Source, Array]()
+    chances = dict[Source, Array]()
+    own = queried or target[:0]
     if release.covers_labels:
-        for place, pair in enumerate(
-            zip(target.rows.published.T, own.rows.published.T, strict=True)
-        ):
-            chances[place] = counted(*pair)
+        pairs = zip(target.rows.published.T, own.rows.published.T, strict=True)
+        chances |= {place: counted(*pair) for place, pair in enumerate(pairs)}
     sources = {"labels": "labels_only", "features": "adaptive", "both": "adaptive_labels"}
     for source, attack in (sources | {ORDER: ORDER}).items():
-        if (index, attack) in answers.chances:
+        if (index, attack) in answers.chances and not release.counted:
             chances[source] = answers.chances[index, attack]
-    if release.synthetic and target.cells is not None and own.cells is not None:
-        chances["cell"] = counted(target.cells, own.cells)
+    if target.cells is not None and (release.synthetic or release.counted):
+        chances["cell"] = counted(*(np.asarray(release.views(seen)) for seen in (target, own)))
     people = target.rows.one_each(np.random.default_rng(0))
     chances = {source: values[people] for source, values in chances.items()}
     return exposure(chances, truth[people], choices=len(release.models))

@@ -13,6 +13,7 @@ from harmonize.rows import Array, Labels, Rows
 MAX_ROWS = 50_000  # that an attack takes from any one source, or is scored on
 MAX_NUMBERS = 12_000_000  # in those rows, so that wide vectors fit in memory
 MIN_ROWS = 5_000  # however wide they are
+CHECKED_ROWS = 12_000  # where an exact count bounds the attacks, and they only check it
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Release:
     unseen: Seen | None = None  # one row each of people whom the fit never saw, as published
     cross_fit: bool = False  # whether the attacker also learns from the rest of `target`
     whole: bool = False  # whether `target` is the published file itself
+    counted: bool = False  # whether its own people are counted by cell, in place of a certificate
     covers_labels: bool = True  # False if the file has labels that `target` lacks
     synthetic: bool = False  # whether a row, with its labels, depends on its cell alone
     position: Array | None = None  # of each row in the file, if no secret shuffled it
@@ -55,7 +57,7 @@ class Release:
     @cached_property
     def scored(self) -> Array | slice:
         """The rows of `target` that are attacked: all of them, unless they are very many."""
-        return manageable(self.target.rows)
+        return manageable(self.target.rows, CHECKED_ROWS if self.counted else MAX_ROWS)
 
     @cached_property
     def classes(self) -> list[int]:
@@ -74,9 +76,9 @@ class Release:
         return np.column_stack([seen.cells, seen.rows.published])
 
 
-def manageable(rows: Rows) -> Array | slice:
+def manageable(rows: Rows, most: int = MAX_ROWS) -> Array | slice:
     """All the rows, or a random choice of as many as an attack can take."""
-    most = np.clip(MAX_NUMBERS // max(rows.features.shape[1], 1), MIN_ROWS, MAX_ROWS)
+    most = min(most, max(MAX_NUMBERS // max(rows.features.shape[1], 1), MIN_ROWS))
     if len(rows) <= most:
         return slice(None)
     return np.sort(np.random.default_rng(0).permutation(len(rows))[:most])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from harmonize.data.dataset import Classes
 from harmonize.data.tables import match_name, match_value
+from harmonize.data.tables.spelling import counted
 from harmonize.data.tables.table import as_categorical, kind_of, number_text
 from harmonize.errors import InputError, suggest
 from harmonize.rows import Array
@@ -61,10 +62,12 @@ def classify(
                 "rows or more. A label needs two: check the column, `above` and `one_of`."
             )
         if gaps := int(columns[file].isna().sum()):
-            warnings.append(f"{file}: left out {gaps:,} rows with a gap in the label {name!r}.")
+            warnings.append(
+                f"{file}: left out {counted(gaps, 'row')} with a gap in the label {name!r}."
+            )
         if rare := int((own < 0).sum()) - gaps:
             warnings.append(
-                f"{file}: left out {rare:,} rows whose class of {name!r} has fewer than "
+                f"{file}: left out {counted(rare, 'row')} whose class of {name!r} has fewer than "
                 f"{MIN_CLASS_ROWS} rows. To keep them, pool classes with `one_of`."
             )
     if rule.bins and len(usable) < rule.bins:

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.stats.contingency import association
 
 from harmonize.audit.analysts import PAPER_MODELS
+from harmonize.audit.attacks import ENOUGH_ROWS
 from harmonize.audit.evaluation import Evaluation, evaluate
 from harmonize.audit.metrics import counts_of
+from harmonize.audit.release import manageable
 from harmonize.audit.statistics import Statistics, compare
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
@@ -52,8 +54,11 @@ def _unprotected(inputs: Inputs) -> dict[str, Published]:
     untouched = dict.fromkeys(inputs.split.groups, Identity())
     raw = releases(inputs.split, untouched, ["paper"], PAPER_MODELS)
     for name in (name for name, release in raw.items() if release.others is None):
-        predictions = own_predictions(raw[name].target)
-        raw[name] = replace(raw[name], attacks=["adaptive"], predictions=predictions)
+        target = raw[name].target[manageable(raw[name].target.rows, 2 * ENOUGH_ROWS)]
+        predictions = own_predictions(target)
+        raw[name] = replace(
+            raw[name], target=target, raw=None, attacks=["adaptive"], predictions=predictions
+        )
     return raw
 
 
