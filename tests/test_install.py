@@ -1,14 +1,22 @@
 """The package works outside the checkout. Dependencies are those already installed."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+IMPORT = r"^ *(?:from (?=[\w.]+ import )|import )(\w+)"
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
@@ -51,9 +59,10 @@ def test_the_demo_runs_from_a_wheel(source, tmp_path):
     site = install(next(tmp_path.glob("*.whl")), source)
     call(site / "bin/harmonize", "demo", "d", cwd=tmp_path, site=site)
     for table in tmp_path.glob("d/*.csv"):  # fewer rows, to save time
-        table.write_text("".join(table.read_text().splitlines(keepends=True)[:300]))
+        table.write_text("".join(table.read_text().splitlines(keepends=True)[:301]))
     call(site / "bin/harmonize", "run", "d/study.toml", "--out", "r", cwd=tmp_path, site=site)
-    assert "Published file not certified" in (tmp_path / "r/report.html").read_text()
+    assert "north" in (tmp_path / "r/report.html").read_text(encoding="utf-8")
+    assert len((tmp_path / "r/public/north.csv").read_text().splitlines()) == 301
 
 
 @pytest.mark.skipif(shutil.which("git") is None, reason="needs git")
@@ -70,3 +79,23 @@ def test_help_imports_nothing_heavy(tmp_path):
     code = "import sys, harmonize.study.cli; print(*sys.modules)"
     loaded = call(sys.executable, "-c", code, cwd=tmp_path, site=ROOT).split()
     assert not {"numpy", "pandas", "pydantic", "torch", "sklearn"} & set(loaded)
+
+
+def test_the_lock_pins_every_requirement_within_its_bounds():
+    lines = (ROOT / "requirements.lock").read_text().splitlines()
+    pins = (line.split("==") for line in lines if not line.startswith("#"))
+    locked = {canonicalize_name(name): version for name, version in pins}
+    wanted = chain(PROJECT["dependencies"], *PROJECT["optional-dependencies"].values())
+    for need in (r for r in map(Requirement, wanted) if r.name != PROJECT["name"]):
+        assert locked[canonicalize_name(need.name)] in need.specifier, need
+        assert {bound.operator for bound in need.specifier} <= {">="}, need
+
+
+def test_only_the_experiments_import_an_extra():
+    declared = {canonicalize_name(Requirement(need).name) for need in PROJECT["dependencies"]}
+    providers = packages_distributions()
+    for path in (ROOT / "harmonize").rglob("*.py"):
+        if "experiments" not in path.relative_to(ROOT).parts:
+            imported = re.findall(IMPORT, path.read_text(encoding="utf-8"), re.MULTILINE)
+            for module in set(imported) - sys.stdlib_module_names - {"harmonize"}:
+                assert declared & set(map(canonicalize_name, providers[module])), (path, module)
