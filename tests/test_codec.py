@@ -162,3 +162,18 @@ def test_any_numbers_encode_finitely_and_stay_in_range_and_order(values):
     assert np.abs(encoded).max() <= 10.001
     assert decoded.between(min(values), max(values)).all()
     assert decoded.is_monotonic_increasing
+
+
+def test_no_number_is_decoded_beyond_the_tenth_person_nor_as_that_persons_own():
+    people = np.r_[np.zeros(300, int), np.arange(1, 101)]
+    table = pd.DataFrame(
+        {
+            "square": (100.0 - people) ** 2,
+            "gain": np.where(people > 88, 0, people + 500.0),
+            "few": np.where(people < 19, people, np.nan),
+        }
+    )
+    codec = Codec.fit(table, people, tail=10)
+    low, high = codec.decode(np.repeat([[-99.0], [99.0]], 3, axis=1)).itertuples()
+    assert (low.square, high.square) == (190, 7490)  # the means of 9² to 18², and of 91² to 82²
+    assert low.gain == 0 and np.isnan(low.few)

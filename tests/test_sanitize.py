@@ -1,4 +1,6 @@
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -58,7 +60,7 @@ class Checked(Sanitize):
         if y is None:
             return super().fit(X, y)
         y = np.asarray(y)
-        if isinstance(X, np.ndarray) and len(X) == len(y) < MIN_PEOPLE:
+        if isinstance(X, np.ndarray) and 0 < len(X) == len(y) < MIN_PEOPLE:
             X, y = (a[np.arange(MIN_PEOPLE) % len(y)] for a in (X, y))
         return super().fit(X, y, np.arange(len(y)) % 2)
 
@@ -205,3 +207,11 @@ FRAME = pd.DataFrame(X, columns=list("abcd"))
 def test_bad_input_is_named(estimator, arguments, message):
     with pytest.raises(InputError, match=message):
         estimator.fit(*arguments)
+
+
+def test_the_manuals_examples_run():
+    page = (Path(__file__).parents[1] / "docs/scikit-learn.md").read_text("utf-8")
+    names = {}
+    exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), names)
+    assert names["published"].dtypes.equals(names["X"].dtypes)
+    assert names["search"].best_score_ > 0.6

@@ -153,6 +153,12 @@ def test_no_single_persons_value_is_shown():
     assert not np.isin(age.quantiles, table["age"]).any()
 
 
+def test_an_empty_column_is_left_out():
+    table = clinic(0, 200).assign(empty=np.nan)
+    codec = Codec.fit(table)
+    assert compared(table, codec.decode(codec.encode(table))).left_out == 1
+
+
 def test_copies_are_counted():
     x, fresh = normal(0, 400), normal(1, 400)
     raw, published = rows_of("a", x, {}), rows_of("a", np.r_[fresh[:300], x[:100]], {})

@@ -146,6 +146,8 @@ class Column:
 
 
 def _numbers(column: pd.Series) -> Array:
+    if column.dtype.kind not in "iufM":  # an empty column is published as text, "(withheld)"
+        return np.full(len(column), np.nan)
     if column.dtype.kind == "M":
         return (column.to_numpy("datetime64[us]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     return column.to_numpy(float, na_value=np.nan)

@@ -54,6 +54,7 @@ class NumberCoder:
         knee = _knee(x, median) if len(distinct) > 2 else 0.0
         y = _squash(x - median, knee)
         std = max(y.std(), np.abs(y - y.mean()).max() / MAX_SCORE)
+        decimals = 0 if unit else _decimals(distinct, float(std) * (knee or 1.0))
         coded = len(distinct) <= min(MAX_LEVELS, len(x) / 5)
         who = np.arange(len(column)) if people is None else np.asarray(people)
         held = pd.Series(x, who[column.notna()])
@@ -68,10 +69,10 @@ class NumberCoder:
             knee=knee,
             mean=float(y.mean()),
             std=float(std) or 1.0,
-            decimals=0 if unit else _decimals(distinct, float(std) * (knee or 1.0)),
+            decimals=decimals,
             levels=levels,
             date_unit=unit,
-            limits=_limits(held, tail) if tail > 1 else None,
+            limits=_limits(held, tail, decimals) if tail > 1 else None,
         )
 
     @property
@@ -105,12 +106,19 @@ class NumberCoder:
         return x.astype(np.int64) if whole else x
 
 
-def _limits(values: pd.Series, tail: int) -> list[float]:
-    """The values that `tail` people reach at each end. `values` is indexed by person."""
-    people = values.groupby(level=0)
-    if people.ngroups < 2 * tail:
+def _limits(values: pd.Series, tail: int, decimals: int) -> list[float]:
+    """Values that `tail` people reach at each end. `values` is indexed by person."""
+    if values.index.nunique() < 2 * tail:
         return []
-    return [float(people.min().nsmallest(tail).max()), float(people.max().nlargest(tail).min())]
+    return [_lowest(values, tail, decimals), -_lowest(-values, tail, decimals)]
+
+
+def _lowest(values: pd.Series, tail: int, decimals: int) -> float:
+    """The `tail`-th person's value if as many share it, or else the mean from that person on."""
+    people = np.sort(values.groupby(level=0).min())
+    if values.index[values == people[tail - 1]].nunique() >= tail:
+        return float(people[tail - 1])
+    return float(people[tail - 1 : min(2 * tail - 1, len(people) // 2)].mean().round(decimals))
 
 
 def _knee(x: np.ndarray, median: float) -> float:
