@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import joblib
@@ -47,12 +48,14 @@ def predict(
     digests = {key: joblib.hash(array) for key, array in arrays.items()}
     jobs = _grouped(asked, lambda p: digests[id(p.features)])
     jobs.sort(key=lambda job: -job[0].features.size)  # so that the cores finish together
-    answers = {p: a for part in each(lambda job: _solve(job, seed), jobs) for p, a in part.items()}
+    answers: dict[Problem, Answer] = {}
+    for part in each(partial(_solve, seed=seed), jobs):
+        answers.update(part)
     return [{model: answers[p][model] for model in p.only} for p in asked]
 
 
 def _solve(problems: Sequence[Problem], seed: int, scaled: bool = False) -> dict[Problem, Answer]:
-    """Answer problems that have the same training features."""
+    """Answer problems that have the same training features. `scaled` ones keep their units."""
     training = Training(problems[0].features, scaled)
     tests = {id(p.test_features): p.test_features for p in problems}
     queries = {key: training.query(rows) for key, rows in tests.items()}
@@ -60,17 +63,18 @@ def _solve(problems: Sequence[Problem], seed: int, scaled: bool = False) -> dict
     for same in _grouped(problems, lambda p: (p.labels.astype(np.int64).tobytes(), p.weighted)):
         classes, y = np.unique(same[0].labels, return_inverse=True)
         mass = training.mass(y, same[0].weighted)
-        models = dict.fromkeys(model for p in same for model in p.only)
-        if training.x.shape[1] > WIDE and len(classes) > 1 and set(models) - {*ON_ALL_COLUMNS}:
+        models = sorted({model for p in same for model in p.only})
+        rest = [model for model in models if model not in ON_ALL_COLUMNS]
+        if training.x.shape[1] > WIDE and len(classes) > 1 and rest:
             narrow = training.narrowing(mass)
             known = narrow(training.x)[training.rows]
-            seen = {key: narrow(q.x)[q.inverse] for key, q in queries.items()}
-            rest = [m for m in models if m not in ON_ALL_COLUMNS]
+            seen = {key: narrow(query.x)[query.inverse] for key, query in queries.items()}
             smaller = [
-                Problem(known, p.labels, seen[id(p.test_features)], p.weighted, rest) for p in same
+                replace(p, features=known, test_features=seen[id(p.test_features)], only=rest)
+                for p in same
             ]
             answers.update(zip(same, _solve(smaller, seed, scaled=True).values(), strict=True))
-            models = dict.fromkeys(m for m in models if m in ON_ALL_COLUMNS)
+            models = [model for model in models if model in ON_ALL_COLUMNS]
         for model in models:
             predictor = LEARNERS[model](training, mass, seed) if len(classes) > 1 else None
             for p in (p for p in same if model in p.only):
