@@ -1,7 +1,7 @@
 """Column by column, each synthetic row takes the value of a real row that is like it so far.
 
 That row is its donor for the column: a random member of its leaf, in a tree that predicts the
-column from the earlier ones (Reiter, 2005).
+column from the earlier ones, as in R's synthpop (Nowok, Raab and Dibben, 2016).
 """
 
 from collections.abc import Mapping, Sequence
