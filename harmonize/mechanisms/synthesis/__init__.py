@@ -29,7 +29,7 @@ def synthesize(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Arra
     features = [column_of(column, persons) for _, column in table.items()]
     labels = [Categories(pd.Series(codes), persons) for codes in rows.published[kept].T]
 
-    donors = choose_donors([*sorted(features, key=_turn), *labels], len(rows), rng)
+    donors = choose_donors(sorted(features, key=_turn), labels, len(rows), rng)
     values = {column: column.draw(chosen, rng) for column, chosen in donors.items()}
     keep_order([column for column in donors if isinstance(column, Numbers)], donors, values, rng)
     made = pd.concat([column.restore(values[column]) for column in features], axis=1)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import xgboost
 from sklearn.tree import DecisionTreeRegressor
 
 from harmonize.mechanisms.synthesis.columns import CROWD, Categories, Column, Numbers, first_rows
@@ -15,28 +16,31 @@ from harmonize.mechanisms.synthesis.relations import follow_rule
 from harmonize.rows import Array
 
 LEAF = 20  # people
-TREE_PEOPLE = 15_000  # from whom a tree is grown; all the others then join its leaves
+TREE_PEOPLE = 12_000  # from whom a tree is grown; all the others then join its leaves
 PREDICTORS = 12  # the earlier columns, at most, on which a tree may split
+BOOST_PEOPLE, ROUNDS = 40_000, 40  # of the boosted model that guides a label's tree
 SWAPS = 4  # rounds
 
 
 def choose_donors(
-    columns: Sequence[Column], size: int, rng: np.random.Generator
+    features: Sequence[Column], labels: Sequence[Column], size: int, rng: np.random.Generator
 ) -> dict[Column, Array]:
     """For each column in turn, the donors of `size` synthetic rows."""
     donors: dict[Column, Array] = {}
-    for column in columns:
-        donors[column] = follow_rule(column, donors, _draw(column, donors, size, rng))
+    for column in (*features, *labels):
+        drawn = _draw(column, donors, size, column in labels, rng)
+        donors[column] = follow_rule(column, donors, drawn)
     return donors
 
 
 def _draw(
-    column: Column, donors: Mapping[Column, Array], size: int, rng: np.random.Generator
+    column: Column, donors: Mapping[Column, Array], size: int, boost: bool, rng: np.random.Generator
 ) -> Array:
     usable, earlier = np.flatnonzero(column.usable), [c for c in donors if c.basis.size]
     if not earlier or not column.basis.size:
         return usable[deal(np.zeros_like(usable), np.zeros(size, int), rng)]
-    rows = rng.permutation(first_rows(column.persons, column.usable))[:TREE_PEOPLE]
+    people = rng.permutation(first_rows(column.persons, column.usable))
+    rows = people[:TREE_PEOPLE]
     y = column.basis[rows] - column.basis[rows].mean(0, dtype=float)
     terms = {other: _terms(other, rows, y) for other in earlier}
     earlier.sort(key=lambda other: -np.square(terms[other][rows].T @ y).sum(1).max())
@@ -51,9 +55,11 @@ def _draw(
     weights = inverse @ (x.T @ y)
     weights = (weights @ _main_axis(x @ weights)).astype(np.float32)
     seen = np.column_stack([real @ weights, *splits.values()])
+    fresh = np.column_stack([made @ weights, *(splits[c][donors[c]] for c in splits)])
+    if boost:
+        seen, fresh = _boosted(seen, fresh, column.basis @ _main_axis(y), people[:BOOST_PEOPLE])
     tree = DecisionTreeRegressor(min_samples_leaf=LEAF, random_state=rng.integers(2**31))
-    tree.fit(seen[rows], y)
-    leaves = tree.apply(np.column_stack([made @ weights, *(splits[c][donors[c]] for c in splits)]))
+    leaves = tree.fit(seen[rows], y).apply(fresh)
     drawn = usable[deal(tree.apply(seen[usable]), leaves, rng)]
 
     white = np.linalg.cholesky(inverse).astype(np.float32)
@@ -71,6 +77,14 @@ def deal(real: Array, made: Array, rng: np.random.Generator) -> Array:
     turn = np.empty(len(made), int)
     turn[order] = pd.Series(order).groupby(made[order]).cumcount()
     return members[(sizes.cumsum() - sizes)[made] + turn % sizes[made]]
+
+
+def _boosted(real: Array, made: Array, y: Array, rows: Array) -> list[Array]:
+    """Both sets of predictors, with one more: a boosted model's, which draws a finer boundary."""
+    settings = {"objective": "reg:logistic", "max_depth": 5, "min_child_weight": 5, "nthread": 1}
+    y = (y - y.min()) / (np.ptp(y) or 1)
+    model = xgboost.train(settings, xgboost.QuantileDMatrix(real[rows], y[rows], nthread=1), ROUNDS)
+    return [np.column_stack([x, model.inplace_predict(x)]) for x in (real, made)]
 
 
 def _swaps(x: Array, y: Array, wanted: Array, leaves: Array, rng: np.random.Generator) -> Array:
