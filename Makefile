@@ -15,24 +15,25 @@ READY := .venv/ready
 endif
 
 export PATH := $(BIN):$(PATH)
-# One thread a worker: it is faster here, and keeps torch's and XGBoost's OpenMP apart on macOS.
-export OMP_NUM_THREADS := 1
-# Paths reach Python through the environment, so that no shell reads them.
+# Paths and names reach Python through the environment, so that no shell reads them.
 override STUDY := $(value STUDY)
 override OUT := $(value OUT)
-export STUDY OUT
+override MECHANISMS := $(value MECHANISMS)
+export STUDY OUT MECHANISMS
 
 PY := "$(BIN)/python"
 RUN := $(PY) -m harmonize.experiments --jobs=$(JOBS)
-TRAIN := --datasets="$(DATASETS)" --device=$(DEVICE) --scheduler="$(SCHEDULER)" $(if $(SEEDS),--seeds=$(SEEDS))
+TRAIN := --datasets="$(DATASETS)" --device=$(DEVICE) --scheduler="$(SCHEDULER)" \
+	$(if $(SEEDS),--seeds=$(SEEDS)) $(if $(ROWS),--rows=$(ROWS))
 
-.PHONY: help setup reproduce quick report search adapt bench test lint check-notebooks
+.PHONY: help setup reproduce quick report search adapt record bench test lint check-notebooks
 .NOTPARALLEL:
 
 help: ## List the targets and variables
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 	@echo
-	@echo '  DATASETS="census synthetic"  SEEDS=25  JOBS=-1 (every core)  DEVICE=cpu or cuda'
+	@echo '  DATASETS="census synthetic"  or STUDY=study.toml  OUT=folder  SEEDS=25  ROWS=72000'
+	@echo '  MECHANISMS="alfr my.module:Mine"  JOBS=-1 (every core)  DEVICE=cpu or cuda'
 	@echo '  SCHEDULER=tcp://host:8786 (Dask)  HARMONIZE_DATA=folder (default: your cache)'
 
 setup: $(READY) ## Install into .venv
@@ -42,13 +43,13 @@ setup: $(READY) ## Install into .venv
 	.venv/bin/python -m pip install --quiet --constraint requirements.lock --editable ".[dev]"
 	touch $@
 
-reproduce: $(READY) ## Train, score and render everything at the paper's size
+reproduce: $(READY) ## Train, score and render everything at the paper's size, or on STUDY
 	@$(RUN) reproduce $(TRAIN)
 
 quick: $(READY) ## The same on 2 seeds and fewer rows, into build/quick
 	@$(RUN) quick $(TRAIN)
 
-report: $(READY) ## Render notebooks, tables, figures and HTML from the committed scores
+report: $(READY) ## Render notebooks, tables, figures and HTML from the committed scores, or those in OUT
 	@$(RUN) report
 
 search: $(READY) ## Vary the choices that the paper leaves open, on development seeds
@@ -57,11 +58,13 @@ search: $(READY) ## Vary the choices that the paper leaves open, on development 
 adapt: $(READY) ## Run the own-data notebook: make adapt STUDY=study.toml [OUT=folder]
 	@$(RUN) adapt
 
-bench: $(READY) ## Measure speed and memory; run nothing else meanwhile
-	@$(PY) -m benchmarks
+record: $(READY) ## Keep the audit of STUDY as the own-data notebook's example
+	@$(RUN) record $(TRAIN)
 
-test: lint check-notebooks ## Lint, types, tests, and a tiny run of every notebook
-	$(RUN) tiny --datasets=synthetic --cache=build/tiny/cache
+bench: $(READY) ## Measure speed and memory; run nothing else meanwhile
+	@$(PY) -m benchmarks $(PARTS)
+
+test: lint check-notebooks ## Lint, types, tests, and tiny runs of every notebook
 	$(PY) -m pytest --quiet --numprocesses=2
 
 lint: $(READY) ## Run ruff and mypy
@@ -69,5 +72,5 @@ lint: $(READY) ## Run ruff and mypy
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 
-check-notebooks: $(READY) ## Check the committed notebooks' outputs against the committed scores
-	$(PY) -m pytest --quiet --nbval --nbval-kernel-name=python3 --numprocesses=2 --dist=loadscope notebooks
+check-notebooks: $(READY) ## Check the committed notebooks' text against the committed scores
+	HARMONIZE_STORED_ONLY=1 $(PY) -m pytest --quiet --nbval --nbval-kernel-name=python3 --numprocesses=2 --dist=loadscope notebooks

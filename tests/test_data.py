@@ -9,10 +9,8 @@ import pandas as pd
 import pytest
 
 from harmonize.data import census
-from harmonize.data.split import split
 from harmonize.data.synthetic import make_synthetic
 from harmonize.errors import InputError
-from tests.helpers import toy_table
 
 TRACTS = pd.DataFrame(1.0, range(3), census.FEATURES).assign(
     Income=[55_000, 55_001, 1], Employed=[2001, 2000, 1], White=[70, 70.1, 1], Women=[2000, 2001, 1]
@@ -87,14 +85,3 @@ def test_the_synthetic_table_is_balanced_and_fixed():
     table = make_synthetic()
     assert table.shape == (72_000, 16) and (table.iloc[:, -4:].mean() == 0.5).all()
     assert table.equals(make_synthetic())
-
-
-def test_splits_are_disjoint_fresh_and_scaled_by_the_groups_alone():
-    table = toy_table(100)
-    parts, again = (split(table, seed, (40, 40, 15)) for seed in (0, 1))
-    seen = np.vstack([group.features for group in parts.groups])
-    assert len(np.unique(np.vstack([seen, parts.auxiliary]), axis=0)) == 95
-    np.testing.assert_allclose([seen.mean(0), seen.std(0) - 1], 0, atol=1e-6)
-    assert (parts.truth["G1"].private != again.truth["G1"].private).any()
-    with pytest.raises(InputError, match="100 complete rows"):
-        split(table, 0, (50, 50, 1))

@@ -1,40 +1,34 @@
 """Caching, resuming, and running on several workers."""
 
+import importlib
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import time
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from harmonize.data.dataset import Dataset
 from harmonize.errors import InputError
-from harmonize.experiments import cache, runner, tasks
-from harmonize.experiments.cache import Cache, write_together
-from harmonize.experiments.pipeline import fits
-from harmonize.experiments.plan import Trial
+from harmonize.experiments import cache, runner, scoring
+from harmonize.experiments.cache import Cache
+from harmonize.experiments.pipeline import fitting
 from harmonize.experiments.runner import Runner, Task
-from harmonize.experiments.tasks import Arm, Data
 from tests.helpers import toy_table
 
-PLAN = {
-    Arm("uae-pupet", "small"): Trial({"steps": 10}, 2, {}),
-    Arm("certified", "small"): Trial({"cells": 3}, 2, {}),
-}
-DATA = Data(toy_table(900), (300, 300, 300))
+DATA = Dataset.of_paper("toy", toy_table(600))
 
 
-def scores(run):
-    fitting = fits(DATA, PLAN)
-    scoring = [
-        Task(tasks.score, (DATA, seed, {arm: sharing}, {arm: "paper"}), (arm, seed))
-        for (arm, seeds), block in zip(fitting, run.run(list(fitting.values())), strict=True)
-        for seed, sharing in zip(seeds, block, strict=True)
-    ]
-    return pd.concat(found["scores"] for found in run.run(scoring))
+def scores(run, *more):
+    tasks = []
+    for seed, fit in fitting(DATA, "uae-pupet", {"steps": 10, "rounds": 1}, range(2)).items():
+        arguments, needs = (seed, {("a", "b"): "paper"}, False), {("a", "b"): (fit, seed)}
+        tasks.append(Task(scoring.score, (DATA, *arguments), arguments, 1, needs))
+    return pd.concat(found["scores"] for found in run.run([*tasks, *more])[:2])
 
 
 @pytest.fixture(scope="module")
@@ -44,56 +38,87 @@ def expected(tmp_path_factory):
 
 def test_scores_are_the_same_with_two_workers_and_after_a_damaged_resume(expected, tmp_path):
     assert scores(Runner(Cache(tmp_path), jobs=2)).equals(expected)
-    cut, flipped, gone, *_ = sorted(tmp_path.iterdir())
+    again = Runner(Cache(tmp_path), jobs=1)
+    assert scores(again).equals(expected) and again.counts == {"cached": 2}  # and no fit is read
+    cut, flipped, gone = tmp_path.iterdir()
     cut.write_bytes(cut.read_bytes()[:-1])
     flipped.write_bytes(flipped.read_bytes()[:50] + b"?" + flipped.read_bytes()[51:])
     gone.unlink()
     resumed = Runner(Cache(tmp_path), jobs=1)
-    assert scores(resumed).equals(expected) and resumed.counts == {"computed": 3, "cached": 4}
+    assert scores(resumed).equals(expected) and resumed.counts == {"computed": 3}
+
+
+def note(name, log, *_):
+    log.append(name)
+    return [1 / (name != "crash")]
+
+
+def test_long_chains_go_first_and_a_crash_loses_nothing_else(tmp_path):
+    log = []
+
+    def task(name, cost, *needs):
+        return Task(note, (name, log), (name,), cost, {need.key: (need, 0) for need in needs})
+
+    crash = task("crash", 4)
+    tasks = [task("short", 1), task("long", 9, task("first", 0.1)), task("never", 1, crash)]
+    with pytest.raises(ZeroDivisionError):
+        Runner(Cache(tmp_path), jobs=1).run(tasks)
+    assert log == ["first", "long", "crash", "short"] and len(list(tmp_path.iterdir())) == 3
 
 
 def test_the_key_follows_data_settings_and_code(monkeypatch):
     def key(data=DATA, steps=10):
-        return next(
-            iter(fits(data, {Arm("alfr", "a"): Trial({"steps": steps}, 1, {})}).values())
-        ).key
+        return fitting(data, "alfr", {"steps": steps}, range(1))[0].key
 
-    other = Data(DATA.table.replace(DATA.table.iloc[0, 0], 0.5), DATA.rows)
-    keys = [key(), key(other), key(Data(DATA.table, (200, 200, 200))), key(steps=11)]
+    other = Dataset.of_paper("toy", toy_table(600, seed=1))
+    keys = [key(), key(other), key(replace(DATA, people=500)), key(steps=11)]
     assert key() == keys[0]
-    monkeypatch.setattr(runner, "code_digest", lambda: "edited")
+    monkeypatch.setattr(runner, "_code", lambda _: "edited")
     assert len({*keys, key()}) == 5
 
 
-def test_the_code_digest_covers_every_module_that_a_task_imports(tmp_path):
-    script = "import sys, harmonize.experiments.tasks; print(*sys.modules)"
+def test_editing_an_outside_mechanism_or_its_helper_changes_its_key(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited_helper.py").write_text("def shrink(x): return x / 2\n")
+    (tmp_path / "edited.py").write_text(
+        "from edited_helper import shrink\nfrom harmonize.mechanisms import Mechanism\n"
+        "class Mine(Mechanism): pass\n"
+    )
+    importlib.invalidate_caches()
+    keys = []
+    for name in ("unrelated.py", "unrelated.py", "edited.py", "edited_helper.py"):
+        with (tmp_path / name).open("a") as file:
+            file.write("# changed\n")
+        keys.append(fitting(DATA, "edited:Mine", {}, range(1))[0].key)
+    assert keys[0] == keys[1] and len(set(keys)) == 3
+
+
+def test_the_digest_covers_what_tasks_import_and_no_presentation(tmp_path):
+    script = (
+        "import sys; from harmonize.experiments import describing, scoring; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     paths = [Path(*name.split(".")[1:]) for name in loaded if name.startswith("harmonize.")]
     modules = {cache.PACKAGE / f"{p}.py" for p in paths if not (cache.PACKAGE / p).is_dir()}
-    covered = {path for pattern in cache.SOURCES for path in cache.PACKAGE.glob(pattern)}
-    assert modules - covered == {cache.PACKAGE / "errors.py"}
-    copy = shutil.copytree(cache.PACKAGE, tmp_path / "copy")
-    (copy / "audit/metrics.py").write_text("edited")
-    assert cache.code_digest(copy) != cache.code_digest()
+    uncovered = {path.stem for path in modules - set(cache.sources())}
+    assert uncovered <= {"errors", "files", "describing", "scoring", "training"}
+    for name, same in (("experiments/tables.py", True), ("audit/metrics.py", False)):
+        copy = shutil.copytree(cache.PACKAGE, tmp_path / str(same))
+        (copy / name).write_text("edited")
+        assert (cache.code_digest(copy) == cache.code_digest()) == same
 
 
-def test_a_full_disk_replaces_nothing_and_leaves_nothing(tmp_path, monkeypatch):
-    files, outcomes = [tmp_path / "a", tmp_path / "b"], iter([None, OSError(28, "No space left")])
-    write_together(dict.fromkeys(files, b"old"))
-
-    def fsync(_):
-        if error := next(outcomes):
-            raise error
-
-    monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(OSError, match="No space"):
-        write_together(dict.fromkeys(files, b"new"))
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old", b"old"]
-
-
-def test_a_worker_with_other_code_is_refused():
+def test_a_worker_with_other_code_or_libraries_is_refused():
     with pytest.raises(InputError, match="another version"):
-        runner._perform(0, Task(abs, (1,), ()), "other code")
+        runner.perform(note, ("a", []), "other code", cache.versions())
+    with pytest.raises(InputError, match=r"has torch .*, not 1\.0"):
+        runner.perform(note, ("a", []), runner._code(note), cache.versions() | {"torch": "1.0"})
+
+
+def die_once(marker):
+    if not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), 9)
 
 
 def test_a_dask_cluster_gives_the_same_scores_though_a_worker_is_killed(expected, tmp_path):
@@ -105,22 +130,13 @@ def test_a_dask_cluster_gives_the_same_scores_though_a_worker_is_killed(expected
     local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
     commands = [[*dask, "scheduler", f"--port={port}", *local]]
     commands += [[*dask, "worker", address, "--nthreads=1", "--no-nanny", *local]] * 2
-    processes = [subprocess.Popen(command, cwd=tmp_path) for command in commands]
-
-    def die_once(marker):
-        if not marker.exists():
-            marker.touch()
-            os.kill(os.getpid(), 9)
-        return "survived"
-
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    processes = [subprocess.Popen(command, cwd=tmp_path, env=environment) for command in commands]
     try:
         with distributed.Client(address, timeout=90, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)
         run = Runner(Cache(tmp_path / "cache"), scheduler=address)
-        fatal = Task(die_once, (tmp_path / "died",), ())
-        assert run.run([*fits(DATA, PLAN).values(), fatal])[-1] == "survived"
-        assert scores(run).equals(expected)
-        time.sleep(0.1)
+        assert scores(run, Task(die_once, (tmp_path / "died",), ())).equals(expected)
         assert sorted(process.poll() or 0 for process in processes) == [-9, 0, 0]
     finally:
         for process in processes:

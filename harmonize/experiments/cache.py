@@ -1,57 +1,73 @@
-"""Finished tasks on disk, under a key of their data, their settings and the code that ran."""
+"""Finished tasks on disk, and checksums of the code that their results depend on."""
 
 import hashlib
-import os
+import inspect
 import pickle
-import uuid
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import xgboost
 
-PACKAGE = Path(__file__).parents[1]
-SOURCES = (
-    "sharing.py", "audit/*.py", "data/*.py", "mechanisms/*.py",
-    "experiments/tasks.py", "experiments/unified.py",
-)  # fmt: skip
+from harmonize.files import atomic
+
+PACKAGE, STANDARD_LIBRARY = Path(__file__).parents[1], Path(inspect.__file__).parent
+# What cannot change a score. A task's own module, in experiments/, is added to its key alone.
+PRESENTATION = ("experiments", "study", "sanitize.py", "files.py", "errors.py", "__init__.py")
 LIBRARIES = ("concept-erasure", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
 
+@cache
 def versions() -> dict[str, str]:
     """The libraries that scores depend on."""
     return {name: version(name) for name in LIBRARIES} | {"xgboost": xgboost.__version__}
 
 
+def sources(package: Path = PACKAGE) -> list[Path]:
+    """The modules that every task may run."""
+    paths = sorted(package.rglob("*.py"))
+    return [path for path in paths if path.relative_to(package).parts[0] not in PRESENTATION]
+
+
 @cache
 def code_digest(package: Path = PACKAGE) -> str:
-    """A checksum of the source that computes scores."""
-    files = sorted(path for pattern in SOURCES for path in package.glob(pattern))
-    return hashlib.sha256("".join(path.read_text("utf-8") for path in files).encode()).hexdigest()
+    return _digest(sources(package))
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def own_code(thing: Any) -> str:
+    """A checksum of the module that defines `thing`, and of the user's modules that it uses.
+
+    Installed libraries and this package are not followed: `versions` and `code_digest` cover them.
+    """
+    if not getattr(module := sys.modules[thing.__module__], "__file__", None):  # a notebook
+        return hashlib.sha256(cloudpickle.dumps(thing)).hexdigest()
+    modules, top = [module], module.__name__.split(".")[0]
+    for found in modules:
+        for used in filter(None, map(inspect.getmodule, list(vars(found).values()))):
+            path = Path(getattr(used, "__file__", None) or PACKAGE)
+            library = "site-packages" in path.parts or path.is_relative_to(STANDARD_LIBRARY)
+            theirs = path.is_relative_to(PACKAGE) or (
+                library and used.__name__.split(".")[0] != top
+            )
+            if not theirs and used not in modules:
+                modules.append(used)
+    return _digest(sorted(Path(inspect.getfile(found)) for found in modules))
+
+
+def _digest(paths: Iterable[Path]) -> str:
+    content = b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)
+    return hashlib.sha256(content).hexdigest()
+
+
+def write(path: Path, content: bytes) -> None:
     """Write a file so that it is never seen in part."""
-    write_together({path: content})
-
-
-def write_together(files: dict[Path, bytes]) -> None:
-    """Write every file beside its place, then rename them all: a full disk replaces nothing."""
-    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in files}
-    try:
-        for path, draft in drafts.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(files[path])
-                file.flush()
-                os.fsync(file.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+    with atomic(path) as draft:
+        draft.write_bytes(content)
 
 
 @dataclass(frozen=True)
@@ -69,5 +85,5 @@ class Cache:
         return pickle.loads(content[32:])
 
     def store(self, key: str, value: Any) -> None:
-        content = pickle.dumps(value)
-        write_whole(self.folder / key, hashlib.sha256(content).digest() + content)
+        content = cloudpickle.dumps(value)
+        write(self.folder / key, hashlib.sha256(content).digest() + content)

@@ -6,7 +6,7 @@ Through Harmonization", arXiv:2404.05043.
 
 import pandas as pd
 
-LITERAL = {"alpha": 1.0, "lambda_u": 1.0, "lambda_p": 0.2}  # section VI
+WEIGHTS = {"alpha": 1.0, "lambda_u": 1.0, "lambda_p": 0.2}  # section VI
 
 _ROWS = pd.MultiIndex.from_product(
     [["census", "synthetic"], ["none", "alfr", "uae-pupet"]], names=["dataset", "mechanism"]

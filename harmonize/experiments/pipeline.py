@@ -1,104 +1,163 @@
-"""From the plan to result tables: first every fit, then everything that is measured on the fits."""
+"""From plans to result tables: which tasks there are, and which fits each waits for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from harmonize.experiments import tasks
-from harmonize.experiments.plan import Size, Trial, trials
-from harmonize.experiments.runner import Runner, Task, progress_bar, table_digest
-from harmonize.experiments.tasks import Arm, Data, Tables
-from harmonize.mechanisms import MECHANISMS
+from harmonize.data.dataset import Dataset
+from harmonize.experiments import describing, scoring, sources, training
+from harmonize.experiments.plan import (
+    ADVERSARIAL,
+    BASELINES,
+    CELLS,
+    DEVELOPMENT_SEED,
+    LAMBDAS,
+    RAW,
+    SWEEP_SEEDS,
+    TUNED,
+    Plan,
+    Variant,
+    main_variant,
+)
+from harmonize.experiments.runner import Runner, Task
+from harmonize.experiments.training import Tables
+from harmonize.mechanisms import registry
 
-BLOCK = 25  # seeds trained as one stack; fixed, so that scores do not depend on the workers
+BLOCK = 25  # seeds trained as one stack
 FIRST_COLUMNS = ["dataset", "mechanism", "setting", "seed", "group", "label", "attack", "model"]
-RAW, PUPET = Arm("none", "default"), Arm("uae-pupet", "calibrated")
-BUDGETED = (Arm("alfr", "calibrated"), PUPET, Arm("certified", "default"))
-SECONDS = {"paper": 5, "aux": 8, "full": 15}  # rough costs, for ordering and the time left
+SECONDS = {"counts": 1, "paper": 2.5, "aux": 4.5, "full": 7}  # to score a variant, roughly
 
 
-class Measure(NamedTuple):
-    """A task that waits for the fits of `arms`."""
-
-    function: Callable[..., Tables]
-    seed: int
-    arms: list[Arm]
-    cost: float
-    extra: tuple = ()
-
-
-def fits(data: Data, plan: Mapping[Arm, Trial], first: int = 0) -> dict[tuple[Arm, range], Task]:
-    """A task for each block of seeds, or for each seed where nothing is gained by stacking."""
-    source, result = (table_digest(data.table), data.rows, data.scaling), {}
-    for arm, trial in plan.items():
-        mechanism = MECHANISMS[arm.mechanism](**trial.params)
-        block = BLOCK if mechanism.iterative else 1
-        for start in range(first, first + trial.seeds, block):
-            seeds = range(start, min(start + block, first + trial.seeds))
-            cost = mechanism.rounds * (6 + 2.5 * len(seeds)) if mechanism.iterative else 1
-            cost = 10 if arm.mechanism == "certified" else cost
-            arguments = (arm, trial.params, seeds)
-            result[arm, seeds] = Task(tasks.fit, (data, *arguments), (source, *arguments), cost)
-    return result
+def fitting(
+    dataset: Dataset,
+    name: str,
+    parameters: Mapping[str, Any],
+    seeds: range,
+    function: Callable[..., Any] = training.fit,
+    *extra: object,
+) -> dict[int, Task]:
+    """The task that fits each seed: one for each block of seeds where they can be stacked."""
+    mechanism, tasks = registry.build(name, parameters, may_import=True), {}
+    identity = (dataset.digest, name, sources.mechanism_code(name), mechanism.get_params(), extra)
+    size = BLOCK if mechanism.iterative else 1
+    for block in (seeds[start : start + size] for start in range(0, len(seeds), size)):
+        cost = 6 if name in CELLS else 0.3
+        cost = mechanism.rounds * (1 + 1.6 * len(block)) if mechanism.iterative else cost
+        task = Task(function, (dataset, mechanism, block, *extra), (*identity, block), cost)
+        tasks |= dict.fromkeys(block, task)
+    return tasks
 
 
-def measures(plan: Mapping[Arm, Trial]) -> Iterator[Measure]:
-    """Everything that is measured on one dataset."""
-    swept = [arm for arm in plan if arm.setting.startswith("lambda-")]
-    for seed in range(plan[RAW].seeds):
-        depths = {arm: depth for arm, trial in plan.items() if (depth := trial.depth(seed))}
-        cost = sum(SECONDS[depth] for depth in depths.values())
-        yield Measure(tasks.score, seed, list(depths), cost, (depths,))
-        if seed < plan[swept[0]].seeds:
-            arms = [RAW, PUPET, *swept]
-            yield Measure(tasks.mutual_information, seed, arms, 10)
-        if plan[RAW].depth(seed) == "full":
-            yield Measure(tasks.attack_budget, seed, list(BUDGETED), 25)
-            yield Measure(tasks.best_possible, seed, [], 3)
-    yield Measure(tasks.embedding, 0, [RAW, PUPET], 25)
+def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
+    """Each task that makes result tables, with its seed."""
+    dataset, fits = plan.dataset, dict[Variant, dict[int, Task]]()
+
+    def needs(variants: Iterable[Variant], seed: int) -> dict[Variant, tuple[Task, int]]:
+        for v in set(variants) - set(fits):
+            function = training.fit_unified if v.setting == "unified" else training.fit
+            seeds = range(plan.seeds(v))
+            fits[v] = fitting(dataset, v.mechanism, plan.parameters(v), seeds, function)
+        return {variant: (fits[variant][seed], seed) for variant in variants}
+
+    def task(
+        function: Callable[..., Tables], cost: float, variants: Sequence[Variant], *extra: object
+    ) -> tuple[int, Task]:
+        arguments, identity = (dataset, seed, *extra), (dataset.digest, seed, *extra)
+        return seed, Task(function, arguments, identity, cost, needs(variants, seed))
+
+    def of(measurement: str) -> Sequence[str]:
+        seeds = SWEEP_SEEDS if measurement in ("information", "training") else plan.side_seeds
+        return plan.wanted.get(measurement, ()) if seed < seeds else ()
+
+    for seed in range(plan.size.seeds):
+        for depths in _bundles(plan.depths(seed)):
+            cost = sum(SECONDS[depth] for depth in depths.values())
+            yield task(scoring.score, cost, list(depths), depths, dataset.name not in TUNED)
+        if any(RAW.mechanism in names for names in plan.wanted.values()):
+            yield task(describing.balance, 0.2, [])
+        for name in of("information"):
+            yield task(describing.mutual_information, 1.2 * len(plan.sweep(name)), plan.sweep(name))
+        for name in of("training"):
+            variants = [main_variant(name), *plan.experiments(name)]
+            yield seed, Task(training.history, (), (), 0.1, needs(variants, seed))
+        for name in of("audit"):
+            yield task(describing.resemblance, 1, [main_variant(name)])
+            if name == RAW.mechanism:
+                yield task(describing.best_possible, 1, [])
+            elif name not in BASELINES:
+                yield task(scoring.attack_budget, 2.5, [main_variant(name)])
+        for name in of("dials"):
+            for variant in plan.dial(name) if name == "lookalike" else [main_variant(name)]:
+                yield task(describing.resemblance, 1, [variant])
+            if seed == 0:
+                yield task(describing.densities, 0.5, [main_variant(name)])
+        for name in of("tsne") if seed == 0 else ():
+            yield task(describing.embedding, 10, [main_variant(name)])
 
 
-def compute(
-    tables: Mapping[str, pd.DataFrame], size: Size, runner: Runner, device: str = "cpu"
-) -> Tables:
-    """Every result table for the given datasets."""
-    data = {name: Data(table, size.rows) for name, table in tables.items()}
-    plans = {name: trials(name, size, device) for name in data}
-    fitting = {(name, *k): t for name in data for k, t in fits(data[name], plans[name]).items()}
-    waiting = [(name, measure) for name in data for measure in measures(plans[name])]
-    cost = sum(task.cost for task in fitting.values()) + sum(m.cost for _, m in waiting)
-    found: list[tuple[str, int, Tables]] = []
+def _bundles(depths: Mapping[Variant, str]) -> Iterable[dict[Variant, str]]:
+    """Variants that are scored together share models, and none's scores depend on the others.
 
-    with progress_bar(cost) as progress:
-        fitted, keys = {}, {}
-        blocks = runner.run(list(fitting.values()), progress)
-        for ((name, arm, seeds), task), block in zip(fitting.items(), blocks, strict=True):
-            for seed, sharing in zip(seeds, block, strict=True):
-                fitted[name, arm, seed], keys[name, arm, seed] = sharing, task.key
-                curves = seed < 5 and arm in (PUPET, Arm("uae-pupet", "unified"))
-                found.append((name, seed, tasks.training_record(arm, sharing, curves)))
-
-        measuring = []
-        for name, (function, seed, arms, cost, extra) in waiting:
-            inputs = [{arm: fitted[name, arm, seed] for arm in arms}] if arms else []
-            identity = (seed, [keys[name, arm, seed] for arm in [RAW, *arms]], extra)
-            measuring.append(Task(function, (data[name], seed, *inputs, *extra), identity, cost))
-        results = runner.run(measuring, progress)
-    found += [(name, m.seed, result) for (name, m), result in zip(waiting, results, strict=True)]
-    return _gather(found)
+    Each outside mechanism stands alone, so that editing it voids no other scores.
+    """
+    bundles: dict[str, dict[Variant, str]] = defaultdict(dict)
+    for variant, depth in depths.items():
+        name = variant.mechanism
+        kind = "paper" if name in (RAW.mechanism, *ADVERSARIAL, *CELLS) else name
+        bundles["baselines" if name in BASELINES else kind][variant] = depth
+    return bundles.values()
 
 
-def _gather(found: list[tuple[str, int, Tables]]) -> Tables:
-    pieces = defaultdict(list)
-    for dataset, seed, tables in found:
+def calibrate(plan: Plan, runner: Runner) -> tuple[Plan, pd.DataFrame]:
+    """For a dataset with no tuned weights, choose each adversarial mechanism's λp.
+
+    Each value is trained for one round on development seeds, and the one whose utility most exceeds
+    its leak on the validation rows wins. No group's own labels are used.
+    """
+    names = [n for n in ADVERSARIAL if any(n in wanted for wanted in plan.wanted.values())]
+    if plan.dataset.name in TUNED or not names:
+        return plan, pd.DataFrame()
+    seeds = range(DEVELOPMENT_SEED, DEVELOPMENT_SEED + min(2, plan.size.seeds))
+    tried = {
+        (name, value): fitting(
+            plan.dataset, name, plan.parameters(Variant(name, f"lambda-{value}")), seeds,
+            training.fit, True,
+        )[seeds[0]]
+        for name in names
+        for value in LAMBDAS
+    }  # fmt: skip
+    table = pd.concat(
+        sharing.history.assign(mechanism=name, lambda_p=value, development_seed=seed)
+        for (name, value), block in zip(tried, runner.run(list(tried.values())), strict=True)
+        for seed, sharing in block.items()
+    ).drop(columns="round")
+    margins = table.eval("margin = utility - private").pivot_table(
+        "margin", "lambda_p", "mechanism"
+    )
+    best = margins.idxmax()
+    given = {name: {**plan.given.get(name, {}), "lambda_p": float(best[name])} for name in names}
+    table["chosen"] = table["lambda_p"] == table["mechanism"].map(best)
+    return replace(plan, given={**plan.given, **given}), table
+
+
+def compute(plans: Sequence[Plan], runner: Runner) -> Tables:
+    """Every result table that the plans ask for."""
+    pieces, asked = defaultdict(list), {}
+    for plan in plans:
+        plan, table = calibrate(plan, runner)
+        pieces["calibration"].append(table.assign(dataset=plan.dataset.name))
+        asked |= {task.key: (plan.dataset.name, seed, task) for seed, task in tasks(plan)}
+    found = runner.run([task for *_, task in asked.values()])
+    for (dataset, seed, _), tables in zip(asked.values(), found, strict=True):
         for name, table in tables.items():
-            if not table.empty:
-                pieces[name].append(table.assign(dataset=dataset, seed=seed))
+            pieces[name].append(table.assign(dataset=dataset, seed=seed))
     gathered = {}
     for name, frames in pieces.items():
-        table = pd.concat(frames, ignore_index=True)
-        first = [column for column in FIRST_COLUMNS if column in table]
-        gathered[name] = table[first + [column for column in table if column not in first]]
+        if frames := [frame for frame in frames if len(frame)]:
+            table = pd.concat(frames, ignore_index=True)
+            first = [column for column in FIRST_COLUMNS if column in table]
+            gathered[name] = table[first + [column for column in table if column not in first]]
     return gathered

@@ -1,25 +1,36 @@
-"""What is run: every mechanism and setting, on how many seeds, and how deeply it is attacked."""
+"""What is run: each mechanism in which settings, on how many seeds, and how deeply attacked."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harmonize.data.split import PAPER_ROWS
-from harmonize.experiments.paper import LITERAL
-from harmonize.experiments.tasks import Arm
+from harmonize.data.dataset import Dataset
+from harmonize.experiments import paper
 
-DATASETS = ("census", "synthetic")
 DEVELOPMENT_SEED = 1000  # settings are tuned on seeds from here up, and reported on those below
+SIDE_SEEDS = 3  # for the baselines, the dials, fidelity and the attacker's budget
+SWEEP_SEEDS = 5  # for the sweep of λp and the experiments on training
 
-# Chosen on development seeds; docs/choices.md has the search. The rest are the defaults.
-CALIBRATED: dict[tuple[str, str], dict[str, Any]] = {
-    ("census", "alfr"): {"lambda_p": 3.0},
-    ("census", "uae-pupet"): {"lambda_p": 3.0},
-    ("synthetic", "alfr"): {"lambda_p": 0.5, "lambda_u": 0.2},
-    ("synthetic", "uae-pupet"): {"lambda_p": 0.5, "lambda_u": 0.2},
-}
-SWEPT_LAMBDAS = (0.0, 0.2, 1.0, 10.0)  # beside the calibrated value
-SWEPT_BUDGETS = (0.0, 0.03, 0.1)  # beside the default
+ADVERSARIAL = ("alfr", "uae-pupet")
+CELLS = ("certified", "lookalike")
 BASELINES = ("noise", "drop", "leace", "prediction")
+# What a notebook can ask for, and of which mechanisms unless it is given others.
+MEASUREMENTS = {
+    "accuracy": ADVERSARIAL,
+    "auxiliary": ADVERSARIAL,
+    "information": ("uae-pupet",),
+    "tsne": ("uae-pupet",),
+    "training": ("uae-pupet",),
+    "attacks": ADVERSARIAL,  # every attack; "audit" adds fidelity and the attacker's budget
+    "audit": (*ADVERSARIAL, *CELLS, *BASELINES),
+    "dials": CELLS,
+}
+
+# Chosen on development seeds; docs/choices.md has the search. Other datasets try each of LAMBDAS.
+TUNED = {"census": {"lambda_p": 3.0}, "synthetic": {"lambda_p": 0.5, "lambda_u": 0.2}}
+LAMBDAS = (0.1, 0.3, 1.0, 3.0, 10.0)
+FINE_LAMBDAS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)  # for Fig. 5
+DIALS = {"certified": ("budget", (0.0, 0.06)), "lookalike": ("odds", (1.1, 3.0))}
 
 
 @dataclass(frozen=True)
@@ -27,47 +38,98 @@ class Size:
     """How large a run is. The default is the paper's size."""
 
     seeds: int = 25
-    rows: tuple[int, int, int] = PAPER_ROWS
+    rows: int | None = None  # people; None is the paper's 72,000, or all of a study's
     steps: int | None = None  # of adversarial training; None keeps the mechanism's own
 
 
-SIZES = {
-    "reproduce": Size(),
-    "quick": Size(seeds=2, rows=(2000, 2000, 1200), steps=200),
-    "tiny": Size(seeds=1, rows=(300, 300, 200), steps=10),
-}
+SIZES = {"reproduce": Size(), "quick": Size(2, 3600, 150), "tiny": Size(1, 1440, 10)}
+STUDY_SEEDS = 5
 
 
-class Trial(NamedTuple):
-    """An arm's parameters, its number of seeds, and how many are attacked to what depth."""
+class Variant(NamedTuple):
+    """A mechanism in one setting."""
 
-    params: dict[str, Any]
-    seeds: int
-    depths: dict[str, int]  # the first depth that reaches a seed applies
-
-    def depth(self, seed: int) -> str | None:
-        return next((depth for depth, n in self.depths.items() if seed < n), None)
+    mechanism: str
+    setting: str
 
 
-def trials(dataset: str, size: Size, device: str = "cpu") -> dict[Arm, Trial]:
-    """Headline arms get every seed, the λp sweep 10, and the rest 5."""
-    every, sweep, few = size.seeds, min(size.seeds, 10), min(size.seeds, 5)
-    training = {"device": device} | ({"steps": size.steps} if size.steps else {})
-    plan = {Arm("none", "default"): Trial({}, every, {"full": few, "aux": every})}
-    for name in ("alfr", "uae-pupet"):
-        tuned = CALIBRATED[dataset, name] | training
-        plan[Arm(name, "literal")] = Trial(LITERAL | training, every, {"full": few, "paper": every})
-        plan[Arm(name, "calibrated")] = Trial(tuned, every, {"full": every})
-        plan[Arm(name, "five-rounds")] = Trial(tuned | {"rounds": 5}, few, {})
-    plan[Arm("uae-pupet", "unified")] = Trial(tuned, few, {"paper": few})
-    for value in SWEPT_LAMBDAS:
-        swept = tuned | {"lambda_p": value, "rounds": 1}
-        plan[Arm("uae-pupet", f"lambda-{value:g}")] = Trial(swept, sweep, {})
+RAW = Variant("none", "default")
+HEADLINE = ("default", "literal", "calibrated")  # the settings that get every seed
 
-    plan[Arm("certified", "default")] = Trial({}, every, {"full": every})
-    variants: dict[str, dict[str, Any]] = {"features-alone": {"given_labels": False}}
-    variants |= {f"budget-{value:g}": {"budget": value} for value in SWEPT_BUDGETS}
-    if dataset == "census":
-        variants |= {"more-cells": {"cells": 256}, "variation": {"variation": 1.0}}
-    plan |= {Arm("certified", name): Trial(p, few, {"full": few}) for name, p in variants.items()}
-    return plan | {Arm(name, "default"): Trial({}, few, {"full": few}) for name in BASELINES}
+
+def main_variant(mechanism: str) -> Variant:
+    return Variant(mechanism, "calibrated" if mechanism in ADVERSARIAL else "default")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to measure on one dataset. `wanted` lists the mechanisms of each measurement."""
+
+    dataset: Dataset
+    wanted: Mapping[str, Sequence[str]]
+    size: Size = field(default_factory=Size)
+    given: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # parameters, by mechanism
+    device: str = "cpu"
+
+    @property
+    def side_seeds(self) -> int:
+        return 1 if self.size.steps else min(self.size.seeds, SIDE_SEEDS)  # fewer in a short run
+
+    def seeds(self, variant: Variant) -> int:
+        """How many seeds a variant is fitted on."""
+        if variant.mechanism in BASELINES or variant.setting.startswith(("budget", "odds")):
+            return self.side_seeds
+        return self.size.seeds if variant.setting in HEADLINE else min(self.size.seeds, SWEEP_SEEDS)
+
+    def parameters(self, variant: Variant) -> dict[str, Any]:
+        mechanism, setting = variant
+        found = dict(self.given.get(mechanism, {}))
+        if mechanism in ADVERSARIAL:
+            found |= TUNED.get(self.dataset.name, {}) | {"device": self.device}
+            found |= {"steps": self.size.steps} if self.size.steps else {}
+        name, _, value = setting.partition("-")
+        if name == "lambda":
+            return found | {"lambda_p": float(value), "rounds": 1}
+        if name in ("budget", "odds"):
+            return found | {name: float(value)}
+        return found | {"literal": paper.WEIGHTS, "five-rounds": {"rounds": 5}}.get(setting, {})
+
+    def sweep(self, mechanism: str) -> list[Variant]:
+        """The variants whose mutual information is measured."""
+        if mechanism not in ADVERSARIAL:
+            return [main_variant(mechanism)]
+        fine = self.dataset.name in TUNED and not self.size.steps
+        values = FINE_LAMBDAS if fine else (0, *LAMBDAS)
+        return [main_variant(mechanism), *(Variant(mechanism, f"lambda-{v:g}") for v in values)]
+
+    def dial(self, mechanism: str) -> list[Variant]:
+        """A mechanism's main variant, and those with its dial turned."""
+        name, values = DIALS.get(mechanism, ("", ()))
+        return [main_variant(mechanism), *(Variant(mechanism, f"{name}-{v:g}") for v in values)]
+
+    def experiments(self, mechanism: str) -> list[Variant]:
+        """The variants that test the paper's remarks on training."""
+        if mechanism != "uae-pupet" or self.dataset.name not in TUNED:
+            return []
+        return [Variant(mechanism, "five-rounds"), Variant(mechanism, "unified")]
+
+    def depths(self, seed: int) -> dict[Variant, str]:
+        """How deeply each variant is attacked in this seed. A later line overrides an earlier."""
+        side, found = seed < self.side_seeds, {}
+        for name in self.wanted.get("dials", ()):
+            found |= dict.fromkeys(self.dial(name), "counts") if side else {}
+        for name in self.wanted.get("training", ()):
+            found |= dict.fromkeys(self.experiments(name)[1:], "paper")
+        for name in self.wanted.get("accuracy", ()):
+            found |= dict.fromkeys(_stated(name), "paper") | {main_variant(name): "paper"}
+        for name in self.wanted.get("auxiliary", ()):
+            found[main_variant(name)] = "aux"
+        for name in self.wanted.get("audit", ()):
+            found |= dict.fromkeys(_stated(name), "full") if side else {}
+        for name in (n for k in ("attacks", "audit", "dials") for n in self.wanted.get(k, ())):
+            found |= {main_variant(name): "full"} if side or name != RAW.mechanism else {}
+        return {variant: found[variant] for variant in sorted(found) if seed < self.seeds(variant)}
+
+
+def _stated(mechanism: str) -> list[Variant]:
+    return [Variant(mechanism, "literal")] if mechanism in ADVERSARIAL else []

@@ -1,36 +1,50 @@
 """Keeps the README's results in step with the scores: text between markers is generated."""
 
 from harmonize.experiments import tables, views
-from harmonize.experiments.page import span
+from harmonize.experiments.plan import BASELINES, SIDE_SEEDS
 from harmonize.experiments.results import Results
+from harmonize.experiments.tables import span
+
+COLUMNS = {
+    "utility": "Utility",
+    "paper": "The paper's attack",
+    "strongest": "Strongest attack",
+    "certificate": "Certificate",
+}
 
 
 def blocks(results: Results) -> dict[str, str]:
     scores = results["scores"]
-    audited = views.audited(scores, results["fidelity"], results["certificates"])
-    paper_view = views.means(views.best(scores))
-    tuned, literal = (views.select(paper_view, a) for a in (tables.CALIBRATED, tables.LITERAL))
-    attacked = views.means(views.select(audited, tables.CALIBRATED))
-    cells = views.means(views.select(audited, [tables.CERTIFIED]))
+    best = views.means(views.best(scores))
+    tuned, literal = (best.xs(name, level="setting") for name in ("calibrated", "literal"))
+    audited = views.select(views.audited(scores, results["releases"]))
+    attacked = views.means(audited).xs("calibrated", level="setting")
+    each = audited.query("mechanism == 'lookalike'")
+    ours, seeds = views.means(each), results.size.seeds
     summary = (
-        "- **What replicates.** Under the paper's own attack, with tuned weights, private "
-        f"accuracy falls to {span(tuned['private'], 2)} while utility stays at "
+        f"Each range covers both datasets and both groups, and is of means over {seeds} seeds.\n\n"
+        "- **What replicates.** Under the paper's own attack, with tuned weights, accuracy on the "
+        f"private label falls to {span(tuned['private'], 2)} while utility stays at "
         f"{span(tuned['utility'], 2)}.\n"
-        "- **What does not.** In our reading, the paper's stated λp = 0.2 leaves "
-        f"{span(literal['private'], 2)}. And an attacker who sends labelled rows through the "
-        f"service reads the tuned releases at {span(attacked['strongest'], 2)}.\n"
-        "- **What holds instead.** Our `certified` mechanism keeps the strongest attack at "
-        f"{span(cells['strongest'], 2)}, at most {cells['above_floor'].max():.3f} above what the "
-        f"published labels give away alone, with utility {span(cells['utility'], 2)} and a bound "
-        f"of {span(cells['certificate'])} on any attacker's average accuracy. "
-        "Its table is coarser.\n"
+        "- **What does not.** In our main reading of the paper, its stated λp = 0.2 leaves "
+        f"{span(literal['private'], 2)} ([other readings](docs/choices.md) differ). An attacker who "
+        "sends labelled rows through the service reads the tuned releases at "
+        f"{span(attacked['strongest'], 2)}.\n"
+        "- **What holds instead.** Our `lookalike` mechanism keeps the strongest attack at "
+        f"{span(ours['strongest'], 2)} (worst seed {each['strongest'].max():.3f}), with utility "
+        f"{span(ours['utility'], 2)}. For an attacker who reads one published row of a person, its "
+        f"certificate bounds average accuracy at {span(ours['certificate'])} (worst seed "
+        f"{each['certificate'].max():.3f}), at 95% confidence.\n"
     )
-    return {
-        "summary": summary,
-        "table-ii": tables.markdown(tables.table_ii(scores, tables.plain)),
-        "audit": tables.markdown(tables.headline(audited)),
-    }
-
-
-def refreshed(text: str, results: Results) -> str:
-    return tables.fill(text, blocks(results))
+    census = audited.query(f"dataset == 'census' and mechanism not in {BASELINES}")
+    cells = census.groupby(["mechanism", "group"], sort=False)[list(COLUMNS)].agg(tables.plain)
+    worst = census.groupby("mechanism", sort=False)["strongest"].max().map("{:.3f}".format)
+    table = cells.groupby("mechanism", sort=False).agg(lambda pair: " / ".join(filter(None, pair)))
+    table.insert(3, "Its worst seed", worst)
+    table = table.rename(columns=COLUMNS).rename_axis("Mechanism").reset_index()
+    caption = (
+        f"Accuracy on the census, G1 / G2, as means over {seeds} seeds (`none`, the raw rows: "
+        f"{min(seeds, SIDE_SEEDS)}). Guessing scores about "
+        f"{census['majority'].mean():.2f} on the private label.\n"
+    )
+    return {"summary": summary, "headline": f"{tables.markdown(table)}\n{caption}"}

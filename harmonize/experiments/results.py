@@ -15,9 +15,11 @@ import pandas as pd
 from joblib import cpu_count
 
 from harmonize.errors import InputError
-from harmonize.experiments.cache import write_together
+from harmonize.experiments.cache import write
+from harmonize.experiments.plan import ADVERSARIAL, RAW, Size
 
 RECORD = "provenance.json"
+NAMES = ("dataset", "mechanism", "setting", "group", "column", "across", "up")  # always text
 
 
 def machine() -> dict[str, Any]:
@@ -26,9 +28,8 @@ def machine() -> dict[str, Any]:
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     try:
-        commit = _git("rev-parse", "HEAD") + (
-            "-changed" if _git("status", "-s", "harmonize") else ""
-        )
+        changed = "-changed" if _git("status", "-s", "harmonize") else ""
+        commit = _git("rev-parse", "HEAD") + changed
     except (OSError, subprocess.CalledProcessError):
         commit = "unknown"
     return {
@@ -52,26 +53,47 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     return table.round(4).to_csv(index=False, lineterminator="\n").encode()
 
 
-def save(root: Path, tables: Mapping[str, pd.DataFrame], record: Mapping[str, Any]) -> None:
-    """Write the tables, and a record that holds each one's checksum."""
+def read_csv(content: bytes) -> pd.DataFrame:
+    types = dict.fromkeys(NAMES, "str")
+    return pd.read_csv(BytesIO(content), dtype=types, keep_default_na=False, na_values=[""])
+
+
+def save(folder: Path, tables: Mapping[str, pd.DataFrame], record: Mapping[str, Any]) -> None:
+    """Replace an earlier run's tables, and last write a record that holds each one's checksum."""
+    earlier = Results(folder).record["files"] if (folder / RECORD).is_file() else {}
     files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     files[RECORD] = (json.dumps({**record, "files": sums}, indent=2) + "\n").encode()
-    write_together({root / "results" / name: content for name, content in files.items()})
+    for name, content in files.items():
+        write(folder / name, content)
+    for name in set(earlier) - set(files):
+        (folder / Path(name).name).unlink(missing_ok=True)
 
 
 class Results:
-    """`results["scores"]` is a table of `root/results`, checked against the run's record."""
+    """`results["scores"]` is a table of the folder, checked against the run's record.
 
-    def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.folder = Path(root) / "results"
+    `place` is that folder, or the one above it.
+    """
+
+    def __init__(self, place: str | os.PathLike[str]) -> None:
+        self.folder = Path(place) if Path(place, RECORD).is_file() else Path(place, "results")
         if not (self.folder / RECORD).is_file():
             raise InputError(f"{self.folder} holds no results. Run `make reproduce`.")
         self.record = json.loads((self.folder / RECORD).read_text("utf-8"))
+        if "measured" not in self.record:
+            self.record |= _from_first_format(self.record)
 
     @property
     def datasets(self) -> list[str]:
         return list(self.record["data"])
+
+    @property
+    def size(self) -> Size:
+        return Size(self.record["seeds"], self.record["rows"], self.record["steps"])
+
+    def __iter__(self) -> Any:
+        return (Path(name).stem for name in self.record["files"])
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         path = self.folder / f"{name}.csv"
@@ -80,10 +102,21 @@ class Results:
             raise InputError(
                 f"{path} is not the file that its run wrote. Restore it, or run `make reproduce`."
             )
-        return pd.read_csv(BytesIO(content))
+        table = read_csv(content)
+        if name == "balance" and "share" in table:  # the first format: two classes, by their share
+            majority = 0.5 + (table["share"] - 0.5).abs()
+            return table.assign(mechanism=RAW.mechanism, classes=2, majority=majority)
+        return table
 
-    def __str__(self) -> str:
-        """Names the run. It changes whenever any score does."""
-        digest = hashlib.sha256(json.dumps(self.record["files"]).encode()).hexdigest()[:10]
-        rows = " + ".join(f"{n:,}" for n in self.record["rows"])
-        return f"Results `{digest}`: {' and '.join(self.datasets)} data, {rows} rows."
+
+def _from_first_format(record: Mapping[str, Any]) -> dict[str, Any]:
+    """What the record of version 0.1 leaves unsaid. Its scores serve the paper's tables."""
+    rows, names = sum(record["rows"]), [RAW.mechanism, *ADVERSARIAL]
+    return {
+        "rows": rows,
+        "steps": None,
+        "people": dict.fromkeys(record["data"], rows),
+        "sources": {name: name for name in record["data"]},
+        "mechanisms": {},
+        "measured": {name: {"accuracy": names, "auxiliary": names} for name in record["data"]},
+    }

@@ -1,55 +1,68 @@
 """Runs tasks on this machine's cores or on a Dask cluster, skipping those that are cached."""
 
 import hashlib
+import math
 import sys
 import time
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
-import pandas as pd
-import torch
-from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
+from joblib import effective_n_jobs
+from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
 from harmonize.errors import InputError
-from harmonize.experiments.cache import Cache, code_digest, versions
+from harmonize.experiments.cache import Cache, code_digest, own_code, versions
+from harmonize.threads import own_threads
+
+HEARTBEAT = 3  # seconds between updates of the progress bar
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A call, with all that it needs. `cost` is a guess at its seconds, for ordering and progress.
+    """A call. `cost` is a guess at its seconds, for ordering and progress.
 
-    `identity` must determine the arguments: it stands for them in the cache's key.
+    `identity` must determine `arguments`: it stands for them in the cache's key. Each of `needs`
+    is one item of another task's result; the function gets them by name, as its last argument.
     """
 
     function: Callable[..., Any]
     arguments: tuple
     identity: tuple
     cost: float = 1.0
+    needs: Mapping[Any, tuple["Task", Hashable]] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
-        parts = (code_digest(), versions(), self.function.__name__, self.identity)
+        needs = [(name, task.key, item) for name, (task, item) in self.needs.items()]
+        parts = (_code(self.function), versions(), self.function.__name__, self.identity, needs)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def table_digest(table: pd.DataFrame) -> str:
-    """A checksum of a table's values, in order."""
-    return hashlib.sha256(table.to_numpy(float).tobytes()).hexdigest()
+@cache
+def _code(function: Callable[..., Any]) -> str:
+    return code_digest() + own_code(function)
 
 
-def _perform(index: int, task: Task, code: str) -> tuple[int, Any, float]:
-    if code != code_digest():
+def perform(
+    function: Callable[..., Any], arguments: tuple, code: str, libraries: Mapping[str, str]
+) -> tuple[Any, float]:
+    """A task's result and CPU seconds. Results are cached as the client's, so workers must match."""
+    if code != _code(function):
         raise InputError("A worker has another version of Harmonize. Install this one on it.")
-    torch.set_num_threads(1)
-    start = time.perf_counter()
-    with threadpool_limits(1):
-        return index, task.function(*task.arguments), time.perf_counter() - start
+    if wrong := [
+        f"{k} {v}, not {libraries[k]}" for k, v in versions().items() if v != libraries[k]
+    ]:
+        raise InputError(f"A worker has {'; '.join(wrong)}. Install the same versions on it.")
+    start = time.process_time()
+    with own_threads(1):
+        return function(*arguments), time.process_time() - start
 
 
 @dataclass
@@ -59,58 +72,117 @@ class Runner:
     cache: Cache
     jobs: int = -1
     scheduler: str = ""
-    seconds: dict[str, float] = field(default_factory=dict)  # spent in each kind of task
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by function
     counts: Counter[str] = field(default_factory=Counter)
 
-    def run(self, tasks: Sequence[Task], progress: tqdm | None = None) -> list[Any]:
+    def run(self, tasks: Sequence[Task]) -> list[Any]:
         """Every task's result, in order."""
-        results = {}
-        bar = progress if progress is not None else progress_bar(sum(t.cost for t in tasks))
-        for index, task in enumerate(tasks):
+        done: dict[str, Any] = {}
+        waiting: dict[str, Task] = {}
+        urgency: dict[str, float] = {}  # the cost of the longest chain that starts at each task
+
+        def ask(task: Task, after: float) -> None:
+            if task.key not in urgency:
+                try:
+                    done[task.key] = self.cache.load(task.key)
+                    self.counts["cached"] += 1
+                except KeyError:
+                    waiting[task.key] = task
+            urgency[task.key] = max(urgency.get(task.key, 0), task.cost + after)
+            for need, _ in task.needs.values() if task.key in waiting else ():
+                ask(need, urgency[task.key])
+
+        for task in tasks:
+            ask(task, 0)
+        if waiting:
+            self._compute(sorted(waiting.values(), key=lambda t: -urgency[t.key]), done)
+        return [done[task.key] for task in tasks]
+
+    def _compute(self, waiting: list[Task], done: dict[str, Any]) -> None:
+        """Hand out tasks as their needs are met, so that only the cheapest are left at the end.
+
+        A task that fails does not stop the others, which are cached for the next attempt.
+        """
+        running: dict[Future, tuple[Task, float]] = {}
+        failures: list[BaseException] = []
+        with self._workers() as (executor, workers), _Progress(waiting) as progress:
+            while True:
+                ready = [t for t in waiting if all(n.key in done for n, _ in t.needs.values())]
+                for task in ready[: workers - len(running)]:
+                    needs = {name: done[need.key][i] for name, (need, i) in task.needs.items()}
+                    arguments = (*task.arguments, needs) if needs else task.arguments
+                    call = (task.function, arguments, _code(task.function), versions())
+                    running[executor.submit(perform, *call)] = task, time.monotonic()
+                    waiting.remove(task)
+                if not running:
+                    break
+                for future in wait(running, HEARTBEAT, FIRST_COMPLETED).done:
+                    task, start = running.pop(future)
+                    progress.finish(task, start)
+                    if isinstance(error := future.exception(), InputError):
+                        raise error
+                    if error:
+                        progress.bar.write(
+                            f"{task.function.__name__} failed: {error!r}", sys.stderr
+                        )
+                        failures.append(error)
+                        continue
+                    done[task.key], seconds = future.result()
+                    self.cache.store(task.key, done[task.key])
+                    self.seconds[task.function.__name__] += seconds
+                    self.counts["computed"] += 1
+                progress.show(list(running.values()))
+        if failures:
+            raise failures[0]
+
+    @contextmanager
+    def _workers(self) -> Iterator[tuple[Executor, int]]:
+        """An executor, and how many tasks it can run at once."""
+        if self.scheduler:
+            with _connect(self.scheduler) as client, warnings.catch_warnings():
+                # Tasks carry their data, so that the scheduler can rerun those of a lost worker.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                yield client.get_executor(pure=False), 2 * max(1, sum(client.nthreads().values()))
+        elif (workers := effective_n_jobs(self.jobs)) == 1:
+            with ThreadPoolExecutor(1) as executor:
+                yield executor, 1
+        else:
+            processes = ProcessPoolExecutor(workers)
             try:
-                results[index] = self.cache.load(task.key)
-            except KeyError:
-                continue
-            self.counts["cached"] += 1
-            bar.total -= task.cost  # so that the time left is judged by real work alone
-        pending = sorted(set(range(len(tasks))) - set(results), key=lambda i: -tasks[i].cost)
-        calls = [(index, tasks[index], code_digest()) for index in pending]
-        for index, result, seconds in (
-            self._cluster(calls) if self.scheduler else self._local(calls)
-        ):
-            self.cache.store(tasks[index].key, result)
-            results[index], kind = result, tasks[index].function.__name__
-            self.seconds[kind] = self.seconds.get(kind, 0) + seconds
-            self.counts["computed"] += 1
-            bar.update(min(tasks[index].cost, bar.total - bar.n))
-        if progress is None:
-            bar.close()
-        return [results[index] for index in range(len(tasks))]
-
-    def _local(self, calls: list[tuple]) -> Iterator[tuple[int, Any, float]]:
-        parallel = Parallel(
-            self.jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None
-        )
-        return parallel(delayed(_perform)(*call) for call in calls)
-
-    def _cluster(self, calls: list[tuple]) -> Iterator[tuple[int, Any, float]]:
-        try:
-            from distributed import Client, as_completed
-
-            client = Client(self.scheduler, set_as_default=False)
-        except ImportError as error:
-            raise InputError('SCHEDULER needs Dask: pip install ".[cluster]"') from error
-        except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at {self.scheduler}: {error}") from error
-        with client, warnings.catch_warnings():
-            # Tasks carry their data, so that the scheduler can rerun those of a lost worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            futures = [client.submit(_perform, *call, pure=False) for call in calls]
-            for future in as_completed(futures, loop=client.loop):
-                yield future.result()
+                yield processes, workers
+            finally:
+                processes.shutdown(kill_workers=True)
 
 
-def progress_bar(cost: float) -> tqdm:
-    """Share done, time spent and time left."""
-    layout = "{percentage:3.0f}% |{bar}| {elapsed} spent, about {remaining} left"
-    return tqdm(total=cost, bar_format=layout, smoothing=0, file=sys.stderr)
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+
+        return Client(address, set_as_default=False)
+    except ImportError as error:
+        raise InputError('SCHEDULER needs Dask: pip install ".[cluster]"') from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+
+
+class _Progress:
+    """Share done, time spent and time left. A running task counts by the time it has had."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        layout = "{percentage:5.1f}% |{bar}| {elapsed} spent, about {remaining} left"
+        self.total, self.cost, self.seconds = sum(task.cost for task in tasks), 0.0, 0.0
+        self.bar = tqdm(total=self.total, bar_format=layout, smoothing=0, mininterval=1, miniters=0)
+
+    def __enter__(self) -> "_Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.close()
+
+    def finish(self, task: Task, start: float) -> None:
+        self.cost, self.seconds = self.cost + task.cost, self.seconds + time.monotonic() - start
+
+    def show(self, running: Sequence[tuple[Task, float]]) -> None:
+        pace, now = self.cost / self.seconds if self.seconds else 1, time.monotonic()
+        begun = sum(t.cost * math.tanh(pace * (now - start) / t.cost) for t, start in running)
+        self.bar.update(max(0, min(self.cost + begun, self.total) - self.bar.n))

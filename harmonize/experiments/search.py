@@ -1,60 +1,120 @@
 """What each choice that the paper leaves open changes, on seeds that are never reported."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from harmonize.data.split import PAPER_ROWS
-from harmonize.experiments import tables, tasks, views
-from harmonize.experiments.pipeline import fits
-from harmonize.experiments.plan import CALIBRATED, DEVELOPMENT_SEED, Trial
+from harmonize.experiments import paper, results, scoring, sources, tables, views
+from harmonize.experiments.cache import PACKAGE, write
+from harmonize.experiments.pipeline import fitting
+from harmonize.experiments.plan import ADVERSARIAL, DEVELOPMENT_SEED, SIZES, TUNED, Size, Variant
 from harmonize.experiments.runner import Runner, Task
-from harmonize.experiments.tasks import Arm, Data
 
-SEEDS = 4
-CHANGES: list[dict[str, Any]] = [
-    {},
-    {"lambda_p": 0.2},
-    {"lambda_p": 1.0},
-    {"lambda_p": 6.0},
-    {"lambda_u": 3.0},
-    {"alpha": 12.0, "lambda_p": 0.2},
-    {"scaling": "min-max"},
-    {"scaling": "min-max", "lambda_p": 0.2},
-    {"width": 64},
-    {"latent": 6},
-    {"noise": 0.5},
-    {"steps": 500},
-    {"steps": 3000},
-    {"rate": 0.001, "critic_rate": 0.001},
-]
-
-
-def search(census: pd.DataFrame, runner: Runner) -> pd.DataFrame:
-    """One round of calibrated UAE-PUPET on the census, with one thing changed at a time."""
-    trials = []
-    for change in CHANGES:
-        params = CALIBRATED["census", "uae-pupet"] | {"rounds": 1} | change
-        data = Data(census, PAPER_ROWS, str(params.pop("scaling", "z-score")))
-        arm = Arm("uae-pupet", ", ".join(f"{k} = {v}" for k, v in change.items()) or "no change")
-        [task] = fits(data, {arm: Trial(params, SEEDS, {})}, DEVELOPMENT_SEED).values()
-        trials.append((data, arm, replace(task, cost=1)))
-    scoring = [
-        Task(tasks.score, (data, seed, {arm: sharing}, {arm: "paper"}), (task.key, seed))
-        for (data, arm, task), block in zip(
-            trials, runner.run([t for *_, t in trials]), strict=True
+SEEDS = 2
+STATED, RAW_ROWS = {"lambda_p": paper.WEIGHTS["lambda_p"]}, {"from_releases": False}
+# By section: the dataset, the mechanism, and what differs from its main setting. On the census's
+# 12 columns, alpha = 12 is the squared error summed in place of averaged.
+CHANGES: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
+    "readings": [
+        ("census", "uae-pupet", STATED),
+        ("census", "uae-pupet", STATED | RAW_ROWS),
+        ("census", "uae-pupet", STATED | {"alpha": 12.0}),
+        ("census", "uae-pupet", STATED | {"scaling": "min-max"}),
+        ("census", "uae-pupet", STATED | {"alpha": 12.0, "scaling": "min-max"}),
+        ("census", "uae-pupet", STATED | {"alpha": 12.0, "scaling": "min-max"} | RAW_ROWS),
+        ("census", "uae-pupet", STATED | {"alpha": 1 / 12} | RAW_ROWS),
+        ("census", "alfr", STATED | {"alpha": 1 / 12} | RAW_ROWS),
+    ],
+    "earlier": [("census", "uae-pupet", {"alpha": 12.0, "lambda_p": v}) for v in (0.0, 10.0, 70.0)],
+    "weights": [
+        *(("census", name, {"lambda_p": v}) for name in ADVERSARIAL for v in (1.0, 3.0, 6.0)),
+        *(
+            ("synthetic", name, {"lambda_p": p, "lambda_u": u})
+            for name in ADVERSARIAL
+            for p, u in ((0.5, 0.2), (0.5, 1.0), (3.0, 1.0))
+        ),
+    ],
+    "training": [
+        ("census", "uae-pupet", change)
+        for change in (
+            {}, RAW_ROWS, {"lambda_u": 3.0}, {"width": 64}, {"latent": 6}, {"noise": 0.5},
+            {"steps": 500}, {"steps": 3000}, {"rate": 0.001, "critic_rate": 0.001},
         )
-        for seed, sharing in enumerate(block, DEVELOPMENT_SEED)
-    ]
-    return pd.concat(
-        views.best(found["scores"].assign(dataset="census", seed=task.arguments[1])).reset_index()
-        for task, found in zip(scoring, runner.run(scoring), strict=True)
-    )
+    ],
+    "cells": [
+        *(("census", "certified", change) for change in (
+            {}, {"cells": 48}, {"utility_weight": 1.0}, {"utility_weight": 10.0},
+        )),
+        *(("census", "lookalike", change) for change in (
+            {}, {"cells": 16}, {"cells": 96}, {"utility_weight": 10.0}, {"utility_weight": 200.0},
+            {"temperature": 0.1},
+        )),
+    ],
+}  # fmt: skip
+HEADINGS = {"exact": "best possible", "certificate": "certificate", "delivered": "utility"}
 
 
-def refreshed(text: str, found: pd.DataFrame) -> str:
-    """`text` with the table of the search written afresh."""
-    table = tables.by_arm(found.set_index(views.RELEASE), tables.plain)
-    table = table.drop(columns=["dataset", "mechanism"]).rename(columns={"setting": "change"})
-    return tables.fill(text, {"search": tables.markdown(table)})
+def search(runner: Runner, size: Size = SIZES["reproduce"]) -> pd.DataFrame:
+    """Every change, with a row for each seed and group. Adversarial training runs one round."""
+    datasets = {name: sources.load(name, size.rows)[0] for name in TUNED}
+    seeds, asked = range(DEVELOPMENT_SEED, DEVELOPMENT_SEED + min(SEEDS, size.seeds)), []
+    for section, changes in CHANGES.items():
+        for name, mechanism, change in changes:
+            depth, parameters = "counts", dict(change)
+            if mechanism in ADVERSARIAL:
+                short = {"steps": size.steps} if size.steps else {}
+                depth, parameters = "paper", TUNED[name] | {"rounds": 1} | change | short
+            dataset = replace(datasets[name], scaling=parameters.pop("scaling", "z-score"))
+            variant = Variant(mechanism, "searched")
+            for seed, fit in fitting(dataset, mechanism, parameters, seeds).items():
+                arguments = (seed, {variant: depth}, False)
+                needs = {variant: (fit, seed)}
+                task = Task(scoring.score, (dataset, *arguments), arguments, 4, needs)
+                names = {"dataset": name, "setting": _words(change), "seed": seed}
+                asked.append((section, names, task))
+    rows = []
+    for (section, names, _), found in zip(asked, runner.run([t for *_, t in asked]), strict=True):
+        if section == "cells":
+            table = found["releases"].assign(**names).set_index(views.RELEASE)[list(HEADINGS)]
+        else:
+            table = views.best(found["scores"].assign(**names))
+        rows.append(table.reset_index().assign(section=section))
+    return pd.concat(rows)
+
+
+def _words(change: dict[str, Any]) -> str:
+    shown = {k: f"{v:.3g}" if isinstance(v, float) else v for k, v in change.items()}
+    return ", ".join(f"{k} = {v}" for k, v in shown.items()) or "no change"
+
+
+def section(found: pd.DataFrame, name: str) -> pd.DataFrame:
+    """One section's scores, indexed by release."""
+    rows = found[found["section"] == name].drop(columns="section")
+    return rows.set_index(views.RELEASE).dropna(axis=1, how="all")
+
+
+def table(scores: pd.DataFrame) -> pd.DataFrame:
+    """A section's means, with the paper's values above each mechanism that has them."""
+    ours = tables.by_variant(scores.rename(columns=HEADINGS), tables.plain)
+    return tables.beside_paper(ours, paper.TABLE_II)
+
+
+def blocks(found: pd.DataFrame) -> dict[str, str]:
+    """A table for each section, for docs/choices.md."""
+    return {name: tables.markdown(table(section(found, name))) for name in CHANGES}
+
+
+def refresh(root: Path, runner: Runner) -> None:
+    """Run the search, and write results/search.csv and the tables of docs/choices.md."""
+    content, page = results.csv_bytes(search(runner)), root / "docs/choices.md"
+    write(root / "results/search.csv", content)
+    write(page, tables.fill(page.read_text("utf-8"), blocks(results.read_csv(content))).encode())
+
+
+def stored() -> pd.DataFrame:
+    """The recorded search's readings of the paper; none if there is no such record."""
+    path = PACKAGE.parent / "results/search.csv"
+    found = results.read_csv(path.read_bytes()) if path.is_file() else pd.DataFrame()
+    return section(found, "readings") if "section" in found else pd.DataFrame()

@@ -58,15 +58,13 @@ def networks() -> Figure:
         _box(ax, 1.9, 2, "encoder", MODEL),
         _box(ax, 3.6, 2, "code\n(+ noise in\nUAE-PUPET)"),
         _box(ax, 5.3, 2, "decoder", MODEL),
-        _box(ax, 6.9, 2, "sanitized\nrow: $C$"),
+        _box(ax, 6.9, 2, "sanitized\nrow: C"),
     ]
     for start, end in pairwise(chain):
         _arrow(ax, start, end)
-    _arrow(ax, chain[-1], _box(ax, 9, 3.1, "adversary: $l_p$", MODEL, COLOURS["private"]))
-    _arrow(ax, chain[-1], _box(ax, 9, 0.9, "utility\nprovider: $l_u$", MODEL, COLOURS["utility"]))
-    loss = (
-        r"The generator (encoder and decoder) minimizes $\alpha C - \lambda_p l_p + \lambda_u l_u$"
-    )
+    _arrow(ax, chain[-1], _box(ax, 9, 3.1, "adversary: l_p", MODEL, COLOURS["private"]))
+    _arrow(ax, chain[-1], _box(ax, 9, 0.9, "utility\nprovider: l_u", MODEL, COLOURS["utility"]))
+    loss = "The generator (encoder and decoder) minimizes α·C − λp·l_p + λu·l_u"
     ax.text(3.6, 0.3, loss, ha="center")
     return figure
 

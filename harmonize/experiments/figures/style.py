@@ -1,66 +1,96 @@
 """Okabe and Ito's palette, which colour-blind readers can tell apart, and shared furniture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from harmonize.experiments.plan import BASELINES
+
 COLOURS = {
-    "none": "#555555",
+    "none": "#333333",
     "alfr": "#E69F00",
     "uae-pupet": "#0072B2",
     "certified": "#009E73",
-    "baseline": "#A0A0A0",
+    "lookalike": "#CC79A7",
     "private": "#D55E00",
     "utility": "#56B4E9",
-    "unified": "#CC79A7",
+} | dict.fromkeys(BASELINES, "#999999")
+SPARE = ("#D55E00", "#56B4E9", "#882255", "#999933")  # for outside mechanisms
+LABEL_LINES: dict[str, dict[str, Any]] = {
+    "private": {"marker": "v", "linestyle": "--"},
+    "utility": {"marker": "o", "linestyle": "-"},
 }
-LINES = {"G1": "-", "G2": "--"}
+CHANCE: dict[str, Any] = {"color": "black", "linewidth": 0.8, "linestyle": ":"}
+FLOOR: dict[str, Any] = CHANCE | {"linestyle": "--", "label": "the published labels alone"}
+THEME = {
+    "font.size": 9,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,  # users' names are text
+}
 
 
-def grid(rows: int, columns: int, height: float = 3.0, width: float = 4.2) -> tuple[Figure, list]:
+def colours(mechanisms: pd.Series) -> dict[str, str]:
+    """The colour of each mechanism, in the order in which they come."""
+    outside = sorted(set(mechanisms) - set(COLOURS))
+    spare = {name: SPARE[i % len(SPARE)] for i, name in enumerate(outside)}
+    return {name: (COLOURS | spare)[name] for name in mechanisms.unique()}
+
+
+def grid(
+    rows: int, columns: int, height: float = 3.0, width: float = 4.2, **shared: Any
+) -> tuple[Figure, list]:
     """A figure and its rows of panels."""
-    sns.set_theme(style="ticks", context="paper", font_scale=1.1)
-    size = (width * columns, height * rows + 0.5)
-    figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")
-    sns.despine(figure)
+    plt.rcParams.update(THEME)
+    size = (max(width * columns, 6), height * rows + 0.5)
+    figure, axes = plt.subplots(
+        rows, columns, figsize=size, squeeze=False, layout="constrained", **shared
+    )
     return figure, list(axes)
 
 
 def panels(
-    table: pd.DataFrame, across: str = "group", height: float = 3.0
-) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
-    """A titled panel for each dataset and each value of `across`, with its rows of the table."""
-    figure, axes = grid(table["dataset"].nunique(), table[across].nunique(), height)
+    table: pd.DataFrame, height: float = 3.0, across: int = 0, **options: Any
+) -> tuple[Figure, Iterator[tuple[Axes, tuple, pd.DataFrame]]]:
+    """A titled panel for each dataset and group, with its key and its rows of the table."""
+    cases = table.groupby(["dataset", "group"])
+    across = min(across or table.groupby("dataset")["group"].nunique().max(), len(cases), 4)
+    figure, _ = grid(-(-len(cases) // across), across, height, **options)
+    for ax in figure.axes[len(cases) :]:
+        ax.remove()
+    for ax, key in zip(figure.axes, cases.groups, strict=True):
+        ax.set_title(", ".join(key))
+    return figure, ((ax, *case) for ax, case in zip(figure.axes, cases, strict=True))
 
-    def each() -> Iterator[tuple[Axes, pd.DataFrame]]:
-        flat = (ax for row in axes for ax in row)
-        for ax, (key, rows) in zip(flat, table.groupby(["dataset", across]), strict=True):
-            ax.set_title(", ".join(key))
-            yield ax, rows
 
-    return figure, each()
-
-
-def band(ax: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, **line: object) -> None:
+def band(ax: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, **line: Any) -> None:
     """The mean over seeds, within one standard deviation."""
-    sns.lineplot(rows, x=x, y=y, errorbar="sd", color=colour, ax=ax, legend=False, **line)
+    mean, spread = (rows.groupby(x)[y].agg(kind) for kind in ("mean", "std"))
+    ax.plot(mean.index, mean, color=colour, **line)
+    if len(mean) > 1:
+        ax.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2, lw=0)
+    else:
+        ax.vlines(mean.index, mean - spread, mean + spread, color=colour)
 
 
-def chance(ax: Axes) -> None:
-    ax.axhline(0.5, color="black", linewidth=0.7, linestyle=":", label="chance")
+def keys(ax: Axes, mechanisms: dict[str, str], labels: Sequence[str] = tuple(LABEL_LINES)) -> None:
+    """Legend entries for a figure in which colour is the mechanism and line style the label."""
+    for name, colour in mechanisms.items():
+        ax.plot([], [], color=colour, linewidth=5, label=name)
+    for label in labels:
+        ax.plot([], [], color="black", label=f"{label} label", **LABEL_LINES[label])
 
 
 def finish(figure: Figure, columns: int = 5) -> Figure:
     """One legend below all panels."""
-    entries = {
-        label: handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
+    pairs = (zip(*ax.get_legend_handles_labels(), strict=True) for ax in figure.axes)
+    entries = {label: handle for pair in pairs for handle, label in pair}
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
     )

@@ -1,0 +1,76 @@
+"""Tasks that train: the sharing loop for a block of seeds, and the record of how it went."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from harmonize.data.dataset import Dataset
+from harmonize.data.split import split
+from harmonize.mechanisms.adversarial import GENERATOR, LOG_EVERY, Adversarial
+from harmonize.mechanisms.base import Context, FitArguments, Mechanism
+from harmonize.rows import Rows
+from harmonize.sharing import Sharing, share_many
+
+Fitted = Mapping[tuple[str, str], Sharing]  # by mechanism and setting
+Tables = dict[str, pd.DataFrame]
+
+
+def fit(
+    dataset: Dataset, mechanism: Mechanism, seeds: Sequence[int], validate: bool = False
+) -> dict[int, Sharing]:
+    """Algorithm 2, for each seed."""
+    studies = [list(split(dataset, seed).groups.values()) for seed in seeds]
+    return dict(zip(seeds, share_many(studies, mechanism, seeds, validate=validate), strict=True))
+
+
+def fit_unified(
+    dataset: Dataset, mechanism: Adversarial, seeds: Sequence[int]
+) -> dict[int, Sharing]:
+    """What section IV-B rejects: one generator for two groups, with four classifiers.
+
+    The groups take turns at Algorithm 1, each with as many steps as it would have alone.
+    """
+    rngs = [np.random.default_rng(seed) for seed in seeds]
+    studies = {seed: list(split(dataset, seed).groups.values()) for seed in seeds}
+    sides = [[_arguments(g[i], g[1 - i], seed) for seed, g in studies.items()] for i in (0, 1)]
+    nets = [mechanism.networks(side, rngs) for side in sides]
+    optimizers = [mechanism.optimizers(side) for side in nets]
+    for name in GENERATOR:
+        nets[1][name], optimizers[1][name] = nets[0][name], optimizers[0][name]
+    streams = [mechanism.batches(side, rngs) for side in sides]
+    logs: list[list[torch.Tensor]] = [[], []]
+    for step in range(mechanism.steps):
+        for side in (0, 1):
+            losses = mechanism.update(nets[side], optimizers[side], step, next(streams[side]))
+            if losses is not None:
+                logs[side].append(losses)
+
+    fitted: dict[int, dict[str, Mechanism]] = {seed: {} for seed in seeds}
+    for side in (0, 1):
+        curves = torch.stack(logs[side], dim=1).cpu().numpy()
+        for i, (*_, context) in enumerate(sides[side]):
+            copy = mechanism.export(nets[side], i, curves[i], context)
+            fitted[context.seed][context.own.name] = copy
+    return {seed: Sharing([mechanisms]) for seed, mechanisms in fitted.items()}
+
+
+def _arguments(own: Rows, other: Rows, seed: int) -> FitArguments:
+    labels, context = other.labels[own.name], Context(seed, str(seed).encode(), own, [other])
+    return FitArguments(other.features, labels.private, labels.utility, context)
+
+
+def history(fitted: Fitted) -> Tables:
+    """Each round's validation scores, and the first round's loss curves."""
+    rounds, losses = [pd.DataFrame()], [pd.DataFrame()]
+    for (mechanism, setting), sharing in fitted.items():
+        names = {"mechanism": mechanism, "setting": setting}
+        if not sharing.history.empty:
+            chosen = sharing.history["round"] == sharing.round
+            rounds.append(sharing.history.assign(chosen=chosen, **names))
+        for group, copy in sharing.rounds[0].items():
+            if isinstance(copy, Adversarial):
+                curves = pd.DataFrame(copy.losses_, columns=["C", "l_p", "l_u"])
+                losses.append(curves.assign(step=LOG_EVERY * curves.index, group=group, **names))
+    return {"rounds": pd.concat(rounds), "losses": pd.concat(losses)}
