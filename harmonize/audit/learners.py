@@ -16,9 +16,7 @@ from harmonize.rows import Array
 Predictor = Callable[[Query], Array]  # class probabilities
 PENALTY = 0.01  # on the logistic model's squared coefficients: scikit-learn's C = 100
 BINS, COARSE = 256, 64  # into which trees cut a column
-LEVELS = (
-    np.r_[np.arange(COARSE), 0.25, 0.5, COARSE - 0.5, COARSE - 0.25] / COARSE
-)  # finer at the ends
+MANY = 64  # columns, beyond which even a small table is binned and boosted as a large one
 
 
 def logistic(t: Training, mass: Array, seed: int) -> Predictor:
@@ -66,13 +64,17 @@ def forest(t: Training, mass: Array, seed: int) -> Predictor:
 
 def boosted(t: Training, mass: Array, seed: int) -> Predictor:
     """XGBoost. With several classes, each is told from the rest."""
-    rounds, eta = (50, 0.28) if len(t.x) > SMALL else (70, 0.2)
+    rounds, eta = (50, 0.28) if _large(t) else (70, 0.2)
     eta *= 1 if mass.shape[1] == 2 else 0.6  # since every class's trees correct the same mistake
     return _trees(t, mass, rounds, BINS, eta=eta, objective="binary:logistic")
 
 
+def _large(t: Training) -> bool:
+    return len(t.x) > SMALL or t.x.shape[1] > MANY
+
+
 def _trees(t: Training, mass: Array, rounds: int, bins: int, **params: Any) -> Predictor:
-    large = len(t.x) > SMALL
+    large = _large(t)
     bins = BINS if large else bins  # a large table is binned once, for both kinds of tree
     if bins not in t.matrices:
         cuts = xgboost.QuantileDMatrix(_cuts(t.x), max_bin=bins, nthread=1) if large else None
@@ -91,12 +93,14 @@ def _trees(t: Training, mass: Array, rounds: int, bins: int, **params: Any) -> P
 
 def _cuts(x: Array) -> Array:
     """Each column's values if they are few, or else quantiles that no common value crowds out."""
+    bins = COARSE if x.shape[1] <= MANY else COARSE // 2
+    levels = np.r_[np.arange(bins), 0.25, 0.5, bins - 0.5, bins - 0.25] / bins  # finer at the ends
     columns = []
     for column in x.T:
         values, counts = np.unique(column, return_counts=True)
         if len(values) > BINS // 2:
-            ranks = np.minimum(counts, len(x) / COARSE).cumsum()
-            values = values[ranks.searchsorted(LEVELS * ranks[-1])]
+            ranks = np.minimum(counts, len(x) / bins).cumsum()
+            values = values[ranks.searchsorted(levels * ranks[-1])]
         columns.append(np.resize(values, BINS // 2))
     return np.column_stack(columns)
 

@@ -15,7 +15,7 @@ from harmonize.rows import Array
 SMALL = 3000  # rows: up to here every row is kept, and trees are grown without economy
 COPIES = 4  # of a row that repeats: enough that a random half of the table still holds it
 WIDE = 256  # columns: beyond this, trees and neighbours see `narrowing`'s
-COMPONENTS = 64
+COMPONENTS, TELLING = 64, 16  # the principal components and single columns that it keeps
 NEIGHBOURS = 15
 
 
@@ -89,7 +89,7 @@ class Training:
         parts = zip(_chunks(mass), _chunks(self.x), strict=True)
         spreads = np.log(sum(m.T @ np.square(x) for m, x in parts) / sizes + 0.1)
         telling = (sizes * (np.square(means) + np.square(spreads - np.log(1.1)) / 2)).sum(0)
-        columns = np.argsort(-telling)[:COMPONENTS]
+        columns = np.argsort(-telling)[:TELLING]
         beyond = np.linalg.svd(means - means @ axes @ axes.T, full_matrices=False)[2]
         directions = np.hstack([axes, beyond[: min(len(means) - 1, COMPONENTS)].T])
         return lambda x: np.hstack([x @ directions, x[:, columns]])
