@@ -44,6 +44,14 @@ def test_columns_that_tell_only_together_are_not_taken_for_noise():
     assert (probabilities(network, x[4000:]).argmax(1) == y[4000:]).mean() > 0.85
 
 
+def test_posteriors_average_to_the_shares_of_the_classes():
+    x, y = normal(300, 0), np.repeat([0, 1, 3], [200, 90, 10])
+    [network] = fit_posteriors(x, [y], np.random.default_rng(0))
+    np.testing.assert_allclose(
+        probabilities(network, x).mean(0), [2 / 3, 0.3, 0, 1 / 30], atol=1e-4
+    )
+
+
 def test_a_hundred_people_keep_their_utility(mechanism):
     cells, truth = learn(mechanism, lambda n, seed: (x := normal(n, seed), signs(x)), 100)
     assert best_balanced(cells, truth.utility) > 0.8 and best_balanced(cells, truth.private) < 0.65

@@ -115,13 +115,16 @@ def test_own_labels_steer_the_counted_cells_and_are_never_published(monkeypatch)
     own = rows_of("a", x[:, :4], {"a": signs(x[:, :2] + x[:, [4, 0]] * [0.7, 0.5])})
     secret = own.labels["a"].private
 
-    def furthest(fit):
-        counts = counts_of(fit.assign(own.features), secret)
-        return np.abs(counts[:, 1] / counts.sum(1) - secret.mean()).max()
+    def beyond(fit):
+        """The people by whom the cells overstep the cap."""
+        counts, (_, lower, upper) = counts_of(fit.assign(own.features), secret), fit.limits_[1]
+        sizes = counts.sum(1)
+        return np.abs(counts[:, 1] - counts[:, 1].clip(lower * sizes, upper * sizes)).sum()
 
-    fit = fitted(Lookalike(odds=1.2), own)
+    mechanism = Lookalike(odds=1.2, cells=20)
+    fit = fitted(mechanism, own)
     monkeypatch.setattr(placement, "COUNTING_TURNS", 0)
-    assert furthest(fit) < 0.065 < furthest(fitted(Lookalike(odds=1.2), own))  # the cap is 0.045
+    assert beyond(fit) < min(10, beyond(fitted(mechanism, own)) / 2)
     codes = fit.publish(own)[1]
     assert codes.shape == (2000, 1) and codes.mean() == pytest.approx(0.5, abs=0.05)
 

@@ -55,9 +55,20 @@ def fit_posteriors(
         [rival] = fit_classifiers([whole[kept]], [y[kept]], seed)
         if _loss(few, narrow[held], y[held]) < _loss(rival, whole[held], y[held]):
             networks[i] = _reading(few, np.arange(X.shape[1])[:, None] == telling)
-    for network, y in zip(networks, labels, strict=True):
-        network[-1 - y.max() :][np.bincount(y) == 0] = -100  # the bias of a class that nobody has
-    return networks
+    return [_calibrated(network, X, y) for network, y in zip(networks, labels, strict=True)]
+
+
+def _calibrated(network: Array, X: Array, y: Array) -> Array:
+    """Shift the last biases until each class's mean probability is its share of the rows.
+
+    Stopping early can leave them a few points apart, and every cell's aim starts from that mean.
+    """
+    odds, shares = probabilities(network, X).astype(float) + 1e-30, np.bincount(y) / len(y)
+    factors = np.ones(len(shares))
+    for _ in range(30):
+        factors = (shares + 1e-30) / (1 / (odds @ factors) @ odds / len(y))
+    network[-len(shares) :] += np.log(factors)
+    return network
 
 
 def _telling(X: Array, y: Array) -> Array:
