@@ -282,7 +282,8 @@ def test_what_is_written_reads_back(tmp_path_factory, rows):
     frame = frame.astype({"text": "category", "day": "datetime64[us]"})
     path = tmp_path_factory.getbasetemp() / "round.csv"
     write_csv(frame, path)
-    back = read_table(path, ReadOptions(exact=["text"], placeholder_dates="keep")).frame
+    options = ReadOptions(exact=["text"], types={"whole": "numeric"}, placeholder_dates="keep")
+    back = read_table(path, options).frame
     assert_frame_equal(back, frame, check_exact=True)
 
 

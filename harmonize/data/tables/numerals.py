@@ -23,17 +23,18 @@ def matches(values: pd.Series, pattern: str) -> np.ndarray:
 
 def parse_numbers(values: pd.Series) -> dict[str, np.ndarray]:
     """The values read with a decimal point and with a decimal comma; NaN where that fails."""
-    # Most numbers are plain, and quick. One like 1.234 is not: it has a second reading.
-    plain = matches(values, r"-?\d+(?:\.\d+)?") & ~matches(values, r"-?[1-9]\d?\d?\.\d{3}")
+    plain = matches(values, r"-?\d+(?:\.\d+)?")  # most numbers are, and those are quick
     point = _floats(values.where(plain))
-    readings = {".": point, ",": np.where(matches(values, r"-?\d+"), point, np.nan)}
-    rest = values[~plain]
+    whole, grouped = matches(values, r"-?\d+"), matches(values, r"-?[1-9]\d?\d?\.\d{3}")
+    readings = {".": point, ",": np.select([whole, grouped], [point, np.rint(point * 1e3)], np.nan)}
+    if (rest := values[~plain]).isna().all():
+        return readings
     for pattern, replacement in DECORATIONS.items():
         rest = rest.str.replace(pattern, replacement, regex=True)
     for mark, group in [(".", ","), (",", ".")]:
         western = rf"[1-9]\d{{0,2}}(?:(?:[{group}'’]|{SPACE})\d{{3}})+"
-        whole = rf"{western}|\d+" + r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (mark == ".")  # and Indian
-        valid = matches(rest, rf"[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+        ones = rf"{western}|\d+" + r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (mark == ".")  # and Indian
+        valid = matches(rest, rf"[+-]?(?:(?:{ones})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
         digits = rest.where(valid).str.replace(rf"^\+|[^-+\deE{mark}]", "", regex=True)
         infinite = matches(rest, r"(?i:[+-]?(?:inf|infinity|∞))")
         readings[mark][~plain] = _floats(digits.str.replace(",", ".").mask(infinite, "inf"))
