@@ -77,6 +77,16 @@ CASES = {
     "rows set aside": (finding(basis=Basis(own_labels=False)), "none", False),
     "within the odds": (lookalike(0.6), "none", True),
     "beyond them": (lookalike(0.65), "leak", True),
+    "counted far above, though the attacks missed it": (
+        lookalike(0.6, basis=Basis(), exact=twice(0.68), luck=twice(0.52)),
+        "leak",
+        True,
+    ),
+    "or above by luck": (
+        lookalike(0.6, margin=0.1, basis=Basis(), exact=twice(0.68), luck=twice(0.6)),
+        "unsure",
+        True,
+    ),
     "a small file, counted": (
         lookalike(0.6, margin=0.1, basis=Basis(), exact=twice(0.61), attacker_people=90),
         "none",

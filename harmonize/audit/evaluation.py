@@ -45,6 +45,7 @@ class Secret:
     cells: CellRates | None
     exposure: list[Exposure]
     rarest_class_rows: int
+    luck: Score | None = None  # what `exact` would be if the views told nothing
 
     @property
     def strongest_attack(self) -> Score:
@@ -108,6 +109,8 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
     publishes_none = release.covers_labels and not target.rows.labels
     labels_only = majority if publishes_none else found.get("labels_only")
     views = release.views(target) if release.whole else None
+    audited = truth if release.counted else truth[release.scored]
+    shuffled = np.random.default_rng(0).permutation(truth)
     features, with_labels = _certificates(release, index)
     return Secret(
         attacks=found,
@@ -124,7 +127,8 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
         certificate_with_labels=with_labels,
         cells=_cells(release, index),
         exposure=_exposure(release, index, answers) if "adaptive" in found else [],
-        rarest_class_rows=int(np.bincount(truth[release.scored], minlength=classes).min()),
+        rarest_class_rows=int(np.bincount(audited, minlength=classes).min()),
+        luck=None if views is None else best_rule(views, shuffled),
     )
 
 

@@ -25,6 +25,8 @@ def utility(u: Usefulness) -> str:
     text += f" {ours.majority.plain:.3f} by guessing."
     if ours.analyst:
         text += f" An analyst with the public files alone gets {_skill(ours.analyst)}."
+    elif raw:
+        text += " These people's labels also taught the mechanism, so later rows may do worse."
     if u.constant and delivered.auroc > 0.5 + MARGIN:
         text += (
             " The likeliest class is the same for everyone, so rank people by the probabilities: "

@@ -8,14 +8,16 @@ from typing import Literal
 import numpy as np
 
 from harmonize.audit.attacks import ORDER
+from harmonize.audit.certificate import CellRates
 from harmonize.audit.metrics import Score
+from harmonize.rows import Array
 from harmonize.study.findings import Finding
 
 MARGIN = 0.02  # an attack this close to the floor counts as no leak ...
 DOUBT = 0.05  # ... if its interval also ends this close
 GIVEN_AWAY = 1 / 3  # of the way from chance to certainty, at which the floor itself is a leak
 FEW_PEOPLE, FEW_CLASS_ROWS = 500, 30
-SHOWN_CLASSES = 4  # the commonest; the report draws more
+SHOWN_CLASSES = 3  # the commonest; the report draws more
 LEVELS = ("none", "unsure", "leak")
 
 Level = Literal["none", "unsure", "leak"]
@@ -64,6 +66,15 @@ def _above(f: Finding, end: str) -> float:
     return max(getattr(leak, end) - line for leak, line in zip(leaks, f.line, strict=True))
 
 
+def _counted_above(f: Finding, less_luck: bool = False) -> float:
+    """How far the best rule on the file itself is above the line. Small cells help it by luck."""
+    s = f.secret
+    if s.exact is None:
+        return -np.inf
+    luck = np.subtract(s.luck, s.majority) if s.luck and less_luck else 0
+    return float((np.subtract(s.exact, f.line) - luck).max())
+
+
 def _beaten(f: Finding, bound: Score) -> bool:
     return f.secret.strongest.low > bound.plain or f.secret.strongest_balanced.low > bound.balanced
 
@@ -72,9 +83,11 @@ def _headline(f: Finding) -> tuple[Level, str]:
     s, name = f.secret, repr(f.label.column)
     value, low, high = (_above(f, end) for end in ("value", "low", "high"))
     beyond = " beyond what `odds` allows" if s.allowed else ""
+    line = "guessing does" if f.line == s.majority else "the published labels alone do"
+    line = "`odds` allows" if s.allowed else line
     if low > MARGIN and ORDER in (s.strongest.attack, s.strongest_balanced.attack):
         return "leak", f"The order of the rows leaks {name}. Shuffle them."
-    if low > MARGIN:
+    if low > MARGIN or _counted_above(f, less_luck=True) > MARGIN:
         what = "published rows" if f.synthetic else "sanitized features"
         return "leak", f"The {what} leak {name}{beyond}."
     if s.floor.balanced - s.majority.balanced > GIVEN_AWAY * (1 - s.majority.balanced):
@@ -91,14 +104,19 @@ def _headline(f: Finding) -> tuple[Level, str]:
             high = min(high, max(b - line for b, line in zip(bound, f.line, strict=True)))
     counted = s.exact is not None and high <= MARGIN
     few = f.attacker_people < FEW_PEOPLE or s.rarest_class_rows < FEW_CLASS_ROWS
+    if s.exact and f.basis.own_labels and not counted and (few or high > DOUBT or value > MARGIN):
+        return "unsure", (
+            f"Counted on this file, {name} can be read {_counted_above(f):.2f} better than "
+            f"{line}. Luck in small cells or rare classes may explain that: pool rare classes, or "
+            "use fewer `cells`."
+        )
     if not counted and (few or (low <= 0 and high > DOUBT)):
         return "unsure", f"There are too few rows to tell whether {name} leaks{beyond}."
     if not counted and (value > MARGIN or high > DOUBT or not f.covers_file):
         return "unsure", f"The sanitized features may leak {name}{beyond}."
     where = "" if f.basis.evidence == "own_rows" else ", on other people like this group's"
-    rule = "guessing does" if f.line == s.majority else "the published labels alone do"
     return "none", (
-        f"No attack tried reads {name} much better than {'`odds` allows' if s.allowed else rule}"
+        f"No attack tried reads {name} much better than {line}"
         f"{where} (balanced accuracy {s.strongest_balanced.value:.2f}, where guessing gives "
         f"{s.majority.balanced:.2f})."
     )
@@ -161,8 +179,20 @@ def _odds(f: Finding) -> str | None:
     high = [f"{ceil(100 * rate)}%" for rate in np.nanmax(cells.high, axis=0)]
     ranges = "; ".join(f"{f.label.names[c]!r} between {low[c]} and {high[c]}" for c in shown)
     if f.basis.own_labels:
-        return f"{text} Counted on this file, every cell has {ranges}."
+        return f"{text} Counted on this file, every cell has {ranges}.{_furthest(f, limits, cells)}"
     return f"{text} Certified with 95% confidence, {_condition(f)}: every cell has {ranges}."
+
+
+def _furthest(f: Finding, limits: Array, cells: CellRates) -> str:
+    """The sentence before names only common classes, and it is the rare ones that stray."""
+    rates = cells.rate[cells.rows >= FEW_CLASS_ROWS]
+    if len(limits) <= SHOWN_CLASSES or not len(rates):
+        return ""
+    c = int((rates.max(0) / limits[:, 0].clip(1e-9)).argmax())
+    return (
+        f" The class that a cell raises most is {f.label.names[c]!r}, from {percent(limits[c, 0])} "
+        f"to {percent(rates[:, c].max())}."
+    )
 
 
 def _condition(f: Finding) -> str:
@@ -189,7 +219,8 @@ def _certificate(f: Finding) -> tuple[bool, str]:
     if f.basis.repeats:
         return False, (
             f"{refusal}: it holds several rows of one person. No bound is stated for rows, since "
-            "they can be linked, and the number of a person's rows can itself tell."
+            "they can be linked, and the number of a person's rows can itself tell. For a "
+            "certificate, keep one row a person."
         )
     claim = (
         f"with 95% confidence, and {_condition(f)}, no classifier of one "
