@@ -117,7 +117,7 @@ def test_a_study_with_an_outside_mechanism(make):
 
 
 def test_a_misspelt_parameter_lists_the_choices_and_leaves_no_notebook(tmp_path):
-    with pytest.raises(InputError, match="no parameter 'sedes'. Choose from: datasets, mech"):
+    with pytest.raises(InputError, match=r"no parameter 'sedes'. Choose from: datasets, mech"):
         notebooks.execute(ROOT / "notebooks/04_tradeoffs.ipynb", tmp_path / "out.ipynb", sedes=2)
     assert not (tmp_path / "out.ipynb").exists()
 

@@ -51,7 +51,7 @@ def execute(source: Path, target: Path, without: Collection[str] = (), **paramet
 def render(
     sources: Sequence[Path], root: Path, pages: Path, jobs: int, without: Collection[str] = ()
 ) -> None:
-    """Run each notebook on `root/results`, into `notebooks` and `figures` beside it, and `pages`."""
+    """Run each notebook on `root/results`, into the folders beside it and into `pages`."""
     targets = {source: root.resolve() / "notebooks" / source.name for source in sources}
     calls = (delayed(execute)(s.resolve(), t, without, save=True) for s, t in targets.items())
     finished = Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls)
@@ -62,7 +62,7 @@ def render(
 
 
 def write_html(notebooks: Sequence[Path], folder: Path) -> None:
-    """Pages that link to each other and to the checkout's docs, and load nothing from the network."""
+    """Pages that link to each other and to the docs, and load nothing from the network."""
     read = {path.stem: nbformat.read(path, 4) for path in notebooks}
     titles = {stem: html.escape(nb.cells[0].source.split("\n")[0][2:]) for stem, nb in read.items()}
     links = [f'<a href="{stem}.html">{title}</a>' for stem, title in titles.items()]

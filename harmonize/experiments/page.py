@@ -1,6 +1,5 @@
 """A notebook's first call: get its measurements, then show tables and figures of them."""
 
-import ast
 import hashlib
 import re
 from collections.abc import Sequence
@@ -116,7 +115,6 @@ def check_parameters(cells: Sequence[str]) -> None:
     """
     for defaults, given in pairwise(cells):
         if given.startswith("# Parameters\n"):
-            known, names = ([ast.unparse(line.targets[0]) for line in ast.parse(cell).body
-                             if isinstance(line, ast.Assign)] for cell in (defaults, given))  # fmt: skip
+            known, names = (re.findall(r"(?m)^(\S+) = ", cell) for cell in (defaults, given))
             if unknown := [name for name in names if name not in known]:
                 raise InputError(f"This notebook has no parameter {unknown[0]!r}. {choices(known)}")

@@ -8,7 +8,7 @@ from harmonize.data.dataset import Dataset
 from harmonize.experiments import paper
 
 DEVELOPMENT_SEED = 1000  # settings are tuned on seeds from here up, and reported on those below
-SIDE_SEEDS = 3  # for the baselines, the dials, fidelity and the attacker's budget
+SIDE_SEEDS = 3  # at most, and a third of all: for baselines, dials, fidelity, attackers' budgets
 SWEEP_SEEDS = 5  # for the sweep of λp and the experiments on training
 
 ADVERSARIAL = ("alfr", "uae-pupet")
@@ -73,7 +73,7 @@ class Plan:
 
     @property
     def side_seeds(self) -> int:
-        return 1 if self.size.steps else min(self.size.seeds, SIDE_SEEDS)  # fewer in a short run
+        return min(-(-self.size.seeds // 3), SIDE_SEEDS)
 
     def seeds(self, variant: Variant) -> int:
         """How many seeds a variant is fitted on."""

@@ -53,7 +53,7 @@ def _code(function: Callable[..., Any]) -> str:
 def perform(
     function: Callable[..., Any], arguments: tuple, code: str, libraries: Mapping[str, str]
 ) -> tuple[Any, float]:
-    """A task's result and CPU seconds. Results are cached as the client's, so workers must match."""
+    """A task's result and CPU seconds. It is cached as the client's, so the worker must match."""
     if code != _code(function):
         raise InputError("A worker has another version of Harmonize. Install this one on it.")
     if wrong := [

@@ -97,7 +97,7 @@ def _summary(evaluation: Evaluation, attacked: bool) -> dict[str, float]:
 
 
 def _views(release: Release) -> pd.DataFrame | None:
-    """Each private class's rate among the rows that look alike to an attacker, if there are cells."""
+    """Each private class's rate among rows that look alike to an attacker, given cells."""
     if (views := release.views(release.target)) is None:
         return None
     counts = counts_of(numbered(views), release.target.truth.private)

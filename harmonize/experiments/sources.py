@@ -46,7 +46,7 @@ def load(source: str, rows: int | None = None) -> tuple[Dataset, dict[str, dict[
         dataset, given = inputs.dataset, {inputs.study.mechanism: dict(inputs.study.parameters)}
     if reason := _obstacle(dataset):
         raise InputError(
-            f"The notebooks cannot run {source}: {reason} `harmonize run` takes this study as it is."
+            f"The notebooks cannot run {source}: {reason} `harmonize run` takes it as it is."
         )
     return replace(dataset, name=name, people=rows or people(dataset)), given
 

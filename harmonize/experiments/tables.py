@@ -68,7 +68,7 @@ def by_release(
 
 
 def by_measure(table: pd.DataFrame, measures: Mapping[str, str]) -> pd.DataFrame:
-    """A row for each measure, and a column for each dataset and mechanism with its groups' means."""
+    """A row for each measure, and the groups' means under each dataset and mechanism."""
     cells = table.groupby(["dataset", "mechanism", "group"])[list(measures)].agg(plain)
     wide = cells.groupby(["dataset", "mechanism"]).agg(lambda each: " / ".join(filter(None, each)))
     wide.index = wide.index.map(", ".join)

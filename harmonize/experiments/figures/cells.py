@@ -7,7 +7,15 @@ from matplotlib.figure import Figure
 
 from harmonize.audit.certificate import odds_limits
 from harmonize.experiments import views
-from harmonize.experiments.figures.style import CHANCE, COLOURS, band, colours, finish, grid
+from harmonize.experiments.figures.style import (
+    CHANCE,
+    COLOURS,
+    band,
+    colours,
+    finish,
+    grid,
+    plain_log,
+)
 
 
 def dial(audited: pd.DataFrame, name: str) -> Figure:
@@ -23,7 +31,7 @@ def dial(audited: pd.DataFrame, name: str) -> Figure:
         band(bottom, rows, "dial", "delivered", COLOURS["none"], marker="s", label="utility")
         top.set_title(", ".join(case))
         ticks = np.sort(rows["dial"].unique())
-        bottom.set_xticks(ticks, [f"{tick:g}" for tick in ticks], rotation=45)
+        bottom.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         bottom.set_xlabel(name)
     axes[0][0].set_ylabel("accuracy, private label")
     axes[1][0].set_ylabel("accuracy, utility label")
@@ -40,8 +48,8 @@ def rates(table: pd.DataFrame) -> Figure:
         base, odds = rows[["base", "dial"]].iloc[0]
         ax.scatter(rows["people"], rows["rate"], s=12, color=colours(table["mechanism"])[mechanism])
         ax.axhline(base, label="the whole group", **CHANCE)
-        ax.set(title=mechanism, xscale="log", xlabel="rows in the view", ylim=(0, 1))
-        ax.tick_params(which="minor", labelbottom=False)
+        ax.set(title=mechanism, xlabel="rows in the view", ylim=(0, 1))
+        plain_log(ax)
         if mechanism == "lookalike":
             _, low, high = odds_limits(np.array([base]), odds)[0]
             ax.axhspan(low, high, color="#DDDDDD", zorder=0, label="what odds aims at")

@@ -5,13 +5,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harmonize.experiments import paper, views
-from harmonize.experiments.figures.style import CHANCE, FLOOR, band, colours, finish, keys, panels
+from harmonize.experiments.figures.style import (
+    CHANCE,
+    FLOOR,
+    band,
+    colours,
+    finish,
+    keys,
+    panels,
+    plain_log,
+)
 from harmonize.experiments.plan import BASELINES
 
 MARKS = {  # a column's marker, whether it is filled, and its name
     "paper": ("o", False, "the paper's attack"),
     "strongest": ("o", True, "the strongest attack"),
-    "certificate": ("<", False, "certificate: a bound on every attack"),
+    "certificate": ("<", False, "certificate (95% bound, one row)"),
 }
 
 
@@ -50,11 +59,10 @@ def attack_budget(owned: pd.DataFrame, audited: pd.DataFrame) -> Figure:
         for mechanism, part in rows.groupby("mechanism"):
             band(ax, part, "owned", "leak", palette[mechanism], marker="o")
         keys(ax, palette, ())
-        ax.axhline(rows["labels_only"].max(), **FLOOR)
+        plain_log(ax)
+        ax.axhline(rows["floor"].max(), **FLOOR)
         ax.axhline(rows["majority"].mean(), label="guessing", **CHANCE)
-        ax.set(
-            xscale="log", xlabel="the attacker's labelled rows", ylabel="accuracy, private label"
-        )
+        ax.set(xlabel="the attacker's labelled rows", ylabel="accuracy, private label")
     return finish(figure, 6 if len(palette) < 5 else 4)
 
 

@@ -105,5 +105,6 @@ def validation(table: pd.DataFrame, across: str = "round") -> Figure:
         ticks = rows[across].unique()
         ax.set(xscale="linear" if across == "round" else "log", ylabel="balanced accuracy")
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        ax.minorticks_off()
         ax.set_xlabel(across.replace("lambda_", "λ"))
     return finish(figure)

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from harmonize.experiments.plan import BASELINES
 
@@ -25,7 +26,7 @@ LABEL_LINES: dict[str, dict[str, Any]] = {
     "utility": {"marker": "o", "linestyle": "-"},
 }
 CHANCE: dict[str, Any] = {"color": "black", "linewidth": 0.8, "linestyle": ":"}
-FLOOR: dict[str, Any] = CHANCE | {"linestyle": "--", "label": "the published labels alone"}
+FLOOR: dict[str, Any] = CHANCE | {"linestyle": "--", "label": "true labels beside a row, alone"}
 THEME = {
     "font.size": 9,
     "lines.linewidth": 1.3,
@@ -77,6 +78,14 @@ def band(ax: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, **line: Any)
         ax.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2, lw=0)
     else:
         ax.vlines(mean.index, mean - spread, mean + spread, color=colour)
+
+
+def plain_log(ax: Axes) -> None:
+    """A logarithmic x axis, labelled in plain numbers."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.minorticks_off()
 
 
 def keys(ax: Axes, mechanisms: dict[str, str], labels: Sequence[str] = tuple(LABEL_LINES)) -> None:
