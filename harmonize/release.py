@@ -75,24 +75,25 @@ def _release(
         unseen = queried or target
         unseen = unseen[unseen.rows.one_each(np.random.default_rng(0))]
 
+    holding = [parts.groups[other] for other in holders(name, list(parts.groups.values()))]
+    known = group if name in group.labels else join([rows.shared for rows in holding])
     others, delivered, predictions = None, None, None
     if name in group.labels:
         delivered = predictions = own_predictions(target) if thorough or cells is not None else None
     else:
-        holding = [parts.groups[other] for other in holders(name, list(parts.groups.values()))]
         scored_there = evidence.source == "other_groups"
         table = join(
             [_unreserved(public[g.name], g) if scored_there else public[g.name] for g in holding]
         )
         others = Seen(table, table.labels[name])
         if thorough or cells is not None:
-            known = join([rows.shared for rows in holding])
             wanted = [Seen(public[name], truth, cells), *([] if whole else [target])]
             delivered, *rest = _predictions(mechanism, group, known, wanted)
             predictions = rest[0] if rest else delivered
 
     counted = name in group.labels and cells is not None
-    sizes = np.cumsum([secret.max() + 1 for secret in (others or target).truth.secrets])
+    classes = [int(secret.max()) + 1 for secret in known.labels[name].secrets]
+    limits = getattr(mechanism, "limits_", None)
     return Published(
         target=target,
         raw=None if counted else Seen(evidence.scored, truth),
@@ -105,7 +106,8 @@ def _release(
         counted=counted,
         covers_labels=group.labels.keys() <= target.rows.labels.keys(),
         synthetic=mechanism.synthetic,
-        limits=np.split(mechanism.limits_, sizes[:-1]) if hasattr(mechanism, "limits_") else (),
+        limits=() if limits is None else np.split(limits, np.cumsum(classes)[:-1]),
+        taught_classes=classes,
         predictions=predictions,
         public=public[name],
         cells=cells,

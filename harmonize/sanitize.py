@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from harmonize.data.dataset import Classes, Dataset, Interests
+from harmonize.data.dataset import MAX_CLASSES, MAX_VECTOR, Classes, Dataset, Interests
 from harmonize.data.frames import Form
 from harmonize.data.split import split
 from harmonize.data.tables.codec import WIDE
@@ -23,7 +23,7 @@ from harmonize.sharing import publish, share
 from harmonize.threads import own_threads
 
 GROUP = "X"
-MAX_CLASSES, MAX_COLUMNS, MIN_KEY = 20, 4096, 16
+MIN_KEY = 16
 
 
 class Sanitize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -207,8 +207,8 @@ def _frame(X: Any) -> tuple[pd.DataFrame, tuple[int, ...]]:
         X = check_array(X, allow_nd=True, ensure_all_finite="allow-nan", estimator="Sanitize")
         flat = X.reshape(len(X), -1).astype(np.result_type(X, np.float32), copy=False)
         frame, shape = pd.DataFrame(flat, copy=False), X.shape[1:]
-    if frame.shape[1] > MAX_COLUMNS:
-        raise InputError(f"X has {frame.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    if frame.shape[1] > MAX_VECTOR:
+        raise InputError(f"X has {frame.shape[1]:,} columns, and the limit is {MAX_VECTOR:,}.")
     return frame, shape
 
 

@@ -7,6 +7,7 @@ tables. Never rewrite one: add a folder for each new format.
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -22,9 +23,15 @@ STORED = sorted(Path(__file__).parent.glob("stored/format-*/*/restricted"))
     "folder", [path.parent for path in STORED], ids=lambda path: "/".join(path.parts[-2:])
 )
 def test_a_stored_mechanism_releases_what_it_did(folder):
-    released = harmonize.apply(folder, folder.parent / "rows.csv", group="north", keep_order=True)
-    expected = pd.read_csv(folder / "released.csv", dtype=released.dtypes.to_dict())
-    pd.testing.assert_frame_equal(released, expected)
+    [stored] = folder.glob("released.*")
+    rows = folder.parent / f"rows{stored.suffix}"
+    released = harmonize.apply(folder, rows, group="north", keep_order=True)
+    if stored.suffix == ".npy":
+        np.testing.assert_allclose(released, np.load(stored), rtol=1e-6, strict=True)
+    else:
+        pd.testing.assert_frame_equal(
+            released, pd.read_csv(stored, dtype=released.dtypes.to_dict())
+        )
 
 
 def test_every_format_has_stored_examples():

@@ -49,6 +49,7 @@ class Release:
     synthetic: bool = False  # whether a row, with its labels, depends on its cell alone
     position: Array | None = None  # of each row in the file, if no secret shuffled it
     limits: Sequence[Array] = ()  # for each secret: base, least and greatest rates aimed at
+    taught_classes: Sequence[int] = ()  # of each secret, some of which these rows may lack
     predictions: Array | None = None  # of the utility label of `target`, as delivered
     confidence: float = 0.95  # of each certificate
     attacks: Collection[str] | None = None  # None is every one
@@ -63,8 +64,8 @@ class Release:
     def classes(self) -> list[int]:
         """How many classes each secret has."""
         sources = filter(None, [self.target, self.others, self.auxiliary, self.unseen])
-        tops = [[secret.max() for secret in source.truth.secrets] for source in sources]
-        return (np.max(tops, axis=0) + 1).tolist()
+        sizes = [[secret.max() + 1 for secret in source.truth.secrets] for source in sources]
+        return np.max([*sizes, self.taught_classes or sizes[0]], axis=0).tolist()
 
     def wants(self, *attacks: str) -> bool:
         return self.attacks is None or any(attack in self.attacks for attack in attacks)

@@ -12,6 +12,8 @@ import pandas as pd
 from harmonize.rows import Array, Labels, Rows
 
 PAPER_PEOPLE = 72_000
+MAX_CLASSES = 20  # in a label
+MAX_VECTOR = 4096  # numbers in a row
 
 
 @dataclass(frozen=True)

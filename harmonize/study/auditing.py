@@ -13,7 +13,7 @@ from harmonize.audit.attacks import ORDER
 from harmonize.audit.certificate import odds_limits
 from harmonize.audit.evaluation import evaluate
 from harmonize.audit.release import Release, Seen
-from harmonize.data.dataset import Classes
+from harmonize.data.dataset import MAX_CLASSES, Classes
 from harmonize.data.tables import Codec, ReadOptions, Table, match_name
 from harmonize.data.tables.table import kind_of
 from harmonize.errors import InputError
@@ -30,7 +30,7 @@ from harmonize.study.manifest import MANIFEST
 from harmonize.study.output import require_free_report
 from harmonize.study.report import render, summary, write_report
 from harmonize.study.sources import person_keys, read, require_column, summarize
-from harmonize.study.spec import MAX_CLASSES, Label, validated
+from harmonize.study.spec import Label, validated
 from harmonize.study.vectors import read_vectors
 from harmonize.threads import own_threads
 

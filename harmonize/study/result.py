@@ -30,6 +30,7 @@ from harmonize.study.verdict import worst
 from harmonize.threads import own_threads
 
 SAMPLE_ROWS = 200  # on which a saved mechanism must repeat the fitted one
+FEW_TO_IMITATE, NEAR = 500, 0.6  # people; the share of synthetic rows nearer to them than to others
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -194,6 +195,13 @@ def _cautions(name: str, found: Measured, unchanged: float) -> list[str]:
     views = _views(found)
     count = 0 if views is None else len(np.unique(views))
     warnings = list(advice.cautions(name, found.basis, found.secrets, count))
+    few = found.release.public.people < FEW_TO_IMITATE
+    if found.release.synthetic and (few or found.statistics.fidelity.nearer > NEAR):
+        warnings.append(
+            f"Group {name}: synthetic rows made from few people lie close to those people, and "
+            "can hint at who is in the table. No certificate covers that. Read the report's "
+            "closeness to the real rows."
+        )
     if unchanged > 0.5:
         warnings.append(f"Group {name}: {unchanged:.0%} of the rows are published unchanged.")
     return warnings

@@ -19,7 +19,7 @@ from harmonize.rows import Array, Encoding, Rows
 from harmonize.study.inputs import Inputs
 from harmonize.study.output import ADD_UP
 from harmonize.study.sources import carry, person_keys, read
-from harmonize.study.vectors import Form, read_vectors
+from harmonize.study.vectors import VectorType, read_vectors
 from harmonize.threads import own_threads
 
 SPELLING = {"types", "exact", "missing", "date_order", "placeholder_dates"}  # hold in any file
@@ -40,7 +40,7 @@ class Sanitizer:
     options: ReadOptions  # how the group's file was read
     suffix: str | None = None  # of that file
     per_person: list[str] = field(default_factory=list)  # features given once for each person
-    form: Form | None = None  # of vectors
+    form: VectorType | None = None  # of vectors
 
     @classmethod
     def of(cls, inputs: Inputs, name: str, mechanism: Mechanism) -> Self:

@@ -15,7 +15,7 @@ from harmonize.data.tables.table import as_categorical, kind_of
 from harmonize.errors import InputError, suggest
 from harmonize.rows import Array
 from harmonize.study.spec import Source, Study
-from harmonize.study.vectors import Form, read_vectors
+from harmonize.study.vectors import VectorType, read_vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class File:
     summary: dict[str, Any]
     per_person: list[str]  # columns that were given once for each person
     vectors: pd.DataFrame | None = None
-    form: Form | None = None
+    form: VectorType | None = None
 
     @property
     def is_audit(self) -> bool:

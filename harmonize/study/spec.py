@@ -21,12 +21,13 @@ from pydantic import (
     model_validator,
 )
 
+from harmonize.data.dataset import MAX_CLASSES
 from harmonize.data.tables import ReadOptions
 from harmonize.errors import InputError, suggest
 from harmonize.mechanisms import Mechanism, registry
 from harmonize.rows import Array
 
-MAX_GROUPS, MAX_SECRETS, MAX_CLASSES = 10, 10, 20
+MAX_GROUPS, MAX_SECRETS = 10, 10
 GROUP_NAME = re.compile(r"\w[\w -]{0,63}")  # becomes a file name
 
 Model = TypeVar("Model", bound=BaseModel)

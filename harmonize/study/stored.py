@@ -17,7 +17,7 @@ from harmonize.mechanisms import Mechanism, registry
 from harmonize.rows import Rows
 from harmonize.study.manifest import intact, read_manifest, write_manifest
 from harmonize.study.sanitizer import Sanitizer
-from harmonize.study.vectors import Form
+from harmonize.study.vectors import VectorType
 
 CONTRACT = (
     "Its parameters must be plain JSON, and what `fit` learns must be NumPy arrays of numbers "
@@ -65,7 +65,7 @@ def load(release: Path, group: str) -> Sanitizer:
             raise ValueError("checksum")
         mechanism = registry.find(manifest["mechanism"])(**entry["parameters"])
         mechanism.restore(tensors.load(weights))
-        form = entry["vectors"] and Form(**entry["vectors"])
+        form = entry["vectors"] and VectorType(**entry["vectors"])
         codec = Scaler(**manifest["codec"]) if form else Codec.from_dict(manifest["codec"])
         reading = ReadOptions(**entry["reading"]), entry["suffix"], entry["per_person"]
         return Sanitizer(group, codec, mechanism, manifest["person"], *reading, form)

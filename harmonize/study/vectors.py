@@ -8,14 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from harmonize.data.dataset import MAX_VECTOR
 from harmonize.errors import InputError
 from harmonize.rows import Array
 
-MAX_COLUMNS = 4096
-
 
 @dataclass(frozen=True)
-class Form:
+class VectorType:
     """The shape of one vector, and the type of its numbers."""
 
     shape: list[int]
@@ -40,7 +39,7 @@ class Form:
         return np.ascontiguousarray(values, dtype).reshape(len(table), *self.shape)
 
 
-def read_vectors(source: Path | Array, name: str) -> tuple[pd.DataFrame, Form]:
+def read_vectors(source: Path | Array, name: str) -> tuple[pd.DataFrame, VectorType]:
     """A column of float32 for each number of a vector."""
     try:
         array = np.lib.format.open_memmap(source, "r") if isinstance(source, Path) else source
@@ -53,9 +52,9 @@ def read_vectors(source: Path | Array, name: str) -> tuple[pd.DataFrame, Form]:
             f"{name} must hold a vector of numbers for each row, not {array.dtype} in the shape "
             f"{array.shape}."
         )
-    if (width := prod(array.shape[1:])) > MAX_COLUMNS:
+    if (width := prod(array.shape[1:])) > MAX_VECTOR:
         raise InputError(
-            f"{name} has {width:,} numbers a row, past the limit of {MAX_COLUMNS:,}. Reduce them "
+            f"{name} has {width:,} numbers a row, past the limit of {MAX_VECTOR:,}. Reduce them "
             "first, with principal components for instance."
         )
     values = np.array(array.reshape(len(array), width), np.float32)
@@ -65,4 +64,4 @@ def read_vectors(source: Path | Array, name: str) -> tuple[pd.DataFrame, Form]:
             "from 0). Fill them in, or remove those rows."
         )
     table = pd.DataFrame(values, columns=[f"v{i}" for i in range(width)], copy=False)
-    return table, Form.of(array)
+    return table, VectorType.of(array)
