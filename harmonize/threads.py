@@ -16,7 +16,8 @@ import torch
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-Item, Answer = TypeVar("Item"), TypeVar("Answer")
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 MAX_CORES = 8  # each job holds its own training rows, so memory grows with the cores
 
 _cores = ContextVar("cores", default=1)

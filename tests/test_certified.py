@@ -11,7 +11,9 @@ from harmonize.audit.metrics import accuracies
 from harmonize.data.tables import Codec
 from harmonize.mechanisms import Certified, placement
 from harmonize.mechanisms.base import row_uniforms
-from harmonize.rows import Rows
+from harmonize.mechanisms.certified import apportion
+from harmonize.rows import Labels, Rows
+from harmonize.sharing import publish, share
 from tests.cells import fitted, normal, population, signs
 from tests.helpers import rows_of, toy_arguments
 
@@ -149,3 +151,20 @@ def test_a_mechanism_of_stored_format_1_assigns_as_it_did():
 def test_the_user_is_told_when_the_solver_fails(monkeypatch):
     monkeypatch.setattr(placement, "STIFFNESS", (0.01, 0.01))
     assert "did not converge" in fit()[0].warnings_[0]
+
+
+def test_each_category_takes_its_share_of_the_cells_by_hand():
+    counts = np.array([[8, 2, 0], [6, 3, 1], [9, 1, 0], [6, 4, 0]])
+    assert apportion(counts).tolist() == [0, 0, 0, 1]
+
+
+def test_a_category_that_leads_no_cell_keeps_its_share():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2400, 8))).add_prefix("x")
+    table["source"] = pd.Categorical(np.where(rng.random(2400) < 0.12, "emergency", "referral"))
+    table["flag"] = (rng.random(2400) < 0.2) * 1.0
+    labels = Labels(*((table[name] > 0).to_numpy(int) for name in ("x0", "x1")))
+    rows = Rows.of("a", table, {"a": labels}).encoded(Codec.fit(table))
+    public = publish(share([rows], Certified(cells=16), 0).mechanisms["a"], rows).table
+    shares = (public["source"] == "emergency").mean(), public["flag"].mean()
+    assert shares == pytest.approx((0.12, 0.2), abs=0.04)

@@ -64,7 +64,7 @@ class Dataset:
         """A checksum of all that a split depends on."""
         digest = hashlib.sha256(repr((self.interests, self.scaling, self.people)).encode())
         for part in self._parts():
-            digest.update(np.ascontiguousarray(part))
+            digest.update(np.ascontiguousarray(part).data)
         return digest.hexdigest()
 
     def _parts(self) -> Iterator[Array]:

@@ -38,7 +38,7 @@ class Split:
 
 def split(dataset: Dataset, seed: int, people: int | None = None) -> Split:
     """Divide and encode a dataset. `people` takes only so many from a single table."""
-    groups, truth, further = dict(dataset.groups), {}, dict(dataset.audit)
+    groups, truth, further = dict(dataset.groups), dict[str, Rows](), dict(dataset.audit)
     if dataset.whole is not None:
         truth, aside = deal(dataset, seed, people)
         groups = {name: _handed_over(dataset, rows) for name, rows in truth.items()}

@@ -6,6 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from harmonize.audit.metrics import counts_of
+from harmonize.data.tables.codec import Codec
+from harmonize.data.tables.coders import CategoryCoder
 from harmonize.mechanisms.base import Context, table_rng
 from harmonize.mechanisms.cells import CellMechanism, pack
 from harmonize.mechanisms.placement import SLACK, Budget, Goal
@@ -50,6 +53,8 @@ class Certified(CellMechanism, name="certified"):
         )
         self.rows_ = (sums / mass).astype(np.float32)
         self.spread_ = np.sqrt(np.maximum(squares / mass - (sums / mass) ** 2, 0)).astype("f4")
+        if isinstance(own.codec, Codec) and not self.variation:
+            self._keep_shares(own[own.one_each(rng)], own.codec)
         return self
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
@@ -83,6 +88,17 @@ class Certified(CellMechanism, name="certified"):
         self.utilities_, self.utility_ends_ = pack([self.utilities_, *networks])
         return published
 
+    def _keep_shares(self, people: Rows, codec: Codec) -> None:
+        """A category has no average, and each cell's commonest would wipe out the rarer ones."""
+        cells = self.assign(people.features, people.persons)
+        for coder, span in zip(codec.coders, codec.slices.values(), strict=True):
+            if coder.width and (isinstance(coder, CategoryCoder) or len(coder.levels) == 2):
+                block = people.features[:, span]
+                values = block.argmax(1) if coder.width > 1 else block[:, 0] > 0
+                _, first, codes = np.unique(values, return_index=True, return_inverse=True)
+                chosen = apportion(counts_of(cells, codes))
+                self.rows_[: len(chosen), span] = block[first[chosen]]
+
     def _goal(self) -> Budget:
         return Budget(self.rates_, self._classes(), 1.0, self.budget)
 
@@ -96,3 +112,18 @@ class Certified(CellMechanism, name="certified"):
             f"The solver did not converge: it expects a leak of {self.budget + SLACK + excess:.3f} "
             f"for a budget of {self.budget:g}. Use fewer `cells`, or a larger `budget`."
         ]
+
+
+def apportion(counts: Array) -> Array:
+    """One category for each cell, so that each keeps about its share of the people.
+
+    From the rarest up, a category takes the free cells in which it is commonest.
+    """
+    sizes, (*rarer, commonest) = counts.sum(1), np.argsort(counts.sum(0))
+    chosen = np.full(len(counts), commonest)
+    for category in rarer:
+        order = np.argsort(-counts[:, category] / sizes.clip(1), kind="stable")
+        free = order[(chosen == commonest)[order] & (counts[order, category] > 0)]
+        taken = np.abs(np.cumsum([0, *sizes[free]]) - counts[:, category].sum()).argmin()
+        chosen[free[:taken]] = category
+    return chosen
