@@ -101,6 +101,7 @@ def test_bad_parameters_are_refused_before_training(params, message):
         build("alfr", params)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_diverged_training_is_refused():
     with pytest.raises(InputError, match="diverged"):
         ALFR(steps=20, rate=1e30).fit(*toy_arguments(200))

@@ -57,6 +57,12 @@ def test_any_table_gets_probabilities(rows, columns, spread):
         np.testing.assert_allclose(shares.sum(1), 1, atol=1e-5)
 
 
+def test_no_rows_to_predict():
+    _, x = normal(4000, 21)
+    [answer] = predict([Problem(x, (x[:, 0] > 0).astype(int), x[:0])], 0, ["neighbours", "lookup"])
+    assert [shares.shape for shares in answer.values()] == [(0, 2)] * 2
+
+
 @pytest.mark.parametrize(("classes", "weighted"), [(2, False), (2, True), (4, True)])
 def test_logistic_regression_equals_scikit_learns(classes, weighted):
     rng, x = normal(500)

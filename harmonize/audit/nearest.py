@@ -19,7 +19,8 @@ def nearest(rows: Array, queries: Array, k: int) -> tuple[Array, Array]:
         axes = np.linalg.eigh(rows.T @ rows)[1]  # a rotation keeps distances, and helps the tree
         tree = KDTree(rows @ axes, leafsize=32, balanced_tree=False)
         return tree.query(queries @ axes, range(1, k + 1), eps=2)
-    index = (_exact if len(rows) < 10 * DISTRICT else _by_district)(rows, queries, k)
+    few = len(rows) < 10 * DISTRICT or len(queries) < 100
+    index = (_exact if few else _by_district)(rows, queries, k)
     distances = [np.linalg.norm(rows[column] - queries, axis=1) for column in index.T]
     return np.column_stack(distances), index
 
