@@ -67,9 +67,9 @@ def main(
                         min(size.seeds, STUDY_SEEDS), size.rows and min(size.rows, most), size.steps
                     )
                 size = Size(size.seeds if seeds is None else seeds, rows or size.rows, size.steps)
-                request = Request(chosen, sources.names(mechanisms), size, device=device)
+                request = Request(chosen, tuple(sources.names(mechanisms)), size, device=device)
                 if command == "record":
-                    record(replace(request, measurements=["accuracy", "audit"]), runner)
+                    record(request, runner)
                 else:
                     stage = BUILD / "-".join([command, *(chosen if study else ())])
                     run(request, runner, Path(out or stage), may_publish=not out)
@@ -133,7 +133,7 @@ def record(request: Request, runner: Runner) -> None:
     """Keep a study's audit as the example that the own-data notebook shows."""
     found, about = request.run([request.plan(name) for name in request.datasets], runner)
     about["sources"] = {name: Path(path).name for name, path in about["sources"].items()}
-    kept = {name: found[name] for name in ("scores", "releases", "balance", "calibration")}
+    kept = {k: v for k, v in found.items() if k in ("scores", "releases", "balance", "calibration")}
     results.save(HERE / "results/own_data", kept, about)
     print("Wrote results/own_data. Run `make report` to show it.")
 

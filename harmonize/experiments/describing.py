@@ -93,7 +93,7 @@ def densities(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
     frames = [pd.DataFrame()]
     for names, _, public, evidence in _published(dataset, seed, fitted):
         raw = evidence.scored.table.select_dtypes("number").astype(float)
-        raw = raw.loc[:, raw.quantile(0.02) < raw.quantile(0.98)]
+        raw = raw.loc[:, raw.quantile(0.2) < raw.quantile(0.8)]  # none that is mostly one value
         if public.name == next(iter(dataset.interests)) and raw.shape[1] > 1:
             pair = _related(raw)
             edges = [np.linspace(*raw[name].quantile([0.02, 0.98]), BINS + 1) for name in pair]

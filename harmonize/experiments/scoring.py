@@ -119,5 +119,5 @@ def attack_budget(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
                         release.target, queried=release.queried[:n], attacks=["adaptive"]
                     )
                     found[*variant, group, n] = owned
-    rows = [(*key, e.secrets[0].strongest.value) for key, e in evaluate(found, seed).items()]
-    return {"attack_budget": pd.DataFrame(rows, columns=[*NAMES, "owned", "leak"])}
+    rows = [(*key, *e.secrets[0].strongest_attack) for key, e in evaluate(found, seed).items()]
+    return {"attack_budget": pd.DataFrame(rows, columns=[*NAMES, "owned", "leak", "leak_balanced"])}

@@ -12,7 +12,7 @@ from harmonize.experiments.pipeline import fitting
 from harmonize.experiments.plan import ADVERSARIAL, DEVELOPMENT_SEED, SIZES, TUNED, Size, Variant
 from harmonize.experiments.runner import Runner, Task
 
-SEEDS = 2
+SEEDS = 3
 STATED, RAW_ROWS = {"lambda_p": paper.WEIGHTS["lambda_p"]}, {"from_releases": False}
 # By section: the dataset, the mechanism, and what differs from its main setting. On the census's
 # 12 columns, alpha = 12 is the squared error summed in place of averaged.
