@@ -60,7 +60,7 @@ def mutual_information(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
             tables.append((x, codes := getattr(truth, label)))
             rows.append(names | {
                 "label": label, "lambda_p": getattr(mechanism, "lambda_p", np.nan),
-                "per_column": information.per_column(x[:n], codes[:n], seed),
+                "per_column": information.per_column(x[:n].astype(float), codes[:n], seed),
             })  # fmt: skip
     joint = information.joint_lower_bounds(tables, seed)
     return {"information": pd.DataFrame(rows).assign(joint=joint)}

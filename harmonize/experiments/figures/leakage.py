@@ -48,8 +48,10 @@ def headline(audited: pd.DataFrame, measure: str = "accuracy") -> Figure:
     return finish(figure, 5 if len(figure.axes) > 3 else 3)
 
 
-def attack_budget(owned: pd.DataFrame, audited: pd.DataFrame) -> Figure:
+def attack_budget(owned: pd.DataFrame, audited: pd.DataFrame, balanced: bool) -> Figure:
     """The adaptive attack against the number of labelled rows that the attacker has."""
+    owned = owned.assign(leak=owned["leak_balanced"]) if balanced else owned
+    measure = "balanced accuracy" if balanced else "accuracy"
     full = audited.loc[owned.set_index(views.RELEASE).index.unique()].reset_index()
     most = full.groupby(["dataset", "group"])["attacker_rows"].transform("median")
     table = views.select(pd.concat([owned, full.assign(owned=most, leak=full["adaptive"])]))
@@ -62,7 +64,7 @@ def attack_budget(owned: pd.DataFrame, audited: pd.DataFrame) -> Figure:
         plain_log(ax)
         ax.axhline(rows["floor"].max(), **FLOOR)
         ax.axhline(rows["majority"].mean(), label="guessing", **CHANCE)
-        ax.set(xlabel="the attacker's labelled rows", ylabel="accuracy, private label")
+        ax.set(xlabel="the attacker's labelled rows", ylabel=f"{measure}, private label")
     return finish(figure, 6 if len(palette) < 5 else 4)
 
 
