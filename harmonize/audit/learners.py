@@ -16,7 +16,7 @@ from harmonize.rows import Array
 Predictor = Callable[[Query], Array]  # class probabilities
 PENALTY = 0.01  # on the logistic model's squared coefficients: scikit-learn's C = 100
 BINS, COARSE = 256, 64  # into which trees cut a column
-MANY = 64  # columns, beyond which even a small table is binned and boosted as a large one
+MANY = 64  # columns, beyond which even a small table is treated as a large one
 
 
 def logistic(t: Training, mass: Array, seed: int) -> Predictor:
@@ -64,9 +64,8 @@ def forest(t: Training, mass: Array, seed: int) -> Predictor:
 
 def boosted(t: Training, mass: Array, seed: int) -> Predictor:
     """XGBoost. With several classes, each is told from the rest."""
-    rounds, eta = (50, 0.28) if _large(t) else (70, 0.2)
-    eta *= 1 if mass.shape[1] == 2 else 0.6  # since every class's trees correct the same mistake
-    return _trees(t, mass, rounds, BINS, eta=eta, objective="binary:logistic")
+    eta = 0.2 if mass.shape[1] == 2 else 0.12  # since every class's trees correct the same mistake
+    return _trees(t, mass, 70, BINS, eta=eta, objective="binary:logistic")
 
 
 def _large(t: Training) -> bool:

@@ -21,7 +21,7 @@ from harmonize.rows import Array, Rows
 ROWS, CELLS = 50_000, 1_000_000  # a larger table is compared on a random sample of its rows
 COLUMNS, VECTOR_COLUMNS = 200, 16  # and on evenly spaced columns; of vectors, on few
 PAIRS, TERMS = 10, 10  # correlations and coefficients that are shown
-MODEL_LABELS, MODEL_ROWS, MODEL_WIDTH = 3, 5000, 40
+MODEL_LABELS, MODEL_ROWS, MODEL_WIDTH = 3, 15_000, 40
 TREES = 80  # columns times trees in a round, beyond which a logistic model stands in for XGBoost
 Z = 1.96
 
