@@ -214,3 +214,8 @@ def test_posteriors_are_calibrated_and_several_classes_are_refused():
     assert np.abs(np.array(posteriors(x, tuple(labels), x, 0)) - chances.T).mean() < 0.05
     with pytest.raises(InputError, match="two classes"):
         posteriors(x, (labels[0], labels.sum(0)), x, 0)
+
+
+def test_a_constant_column_holds_no_information():
+    constant = np.full((4000, 2), 0.1, np.float32)
+    assert 0 <= information.per_column(constant, np.arange(4000) % 2, 0) < 0.05

@@ -18,7 +18,7 @@ def per_column(features: Array, labels: Array, seed: int) -> float:
     It counts shared information twice and misses what columns reveal only together. This is the
     estimate of Ross (2014) that scikit-learn's `mutual_info_classif` gives, by sorting, not trees.
     """
-    x = features / np.where(features.std(0) > 0, features.std(0, dtype=float), 1)
+    x = features / np.where(np.ptp(features, axis=0) > 0, features.std(0, dtype=float), 1)
     ties = np.random.default_rng(seed).standard_normal(x.shape)
     x += 1e-10 * np.maximum(1, np.abs(x).mean(0)) * ties
     classes = [x[labels == c] for c in np.unique(labels)]
