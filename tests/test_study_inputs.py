@@ -205,6 +205,12 @@ def test_label_rules(rule, names, codes):
     assert (classes.names, by_file["f"].tolist()) == (names, codes * 10)
 
 
+def test_a_date_is_cut_as_its_digits():
+    column = pd.Series(pd.to_datetime(["2023-12-31", "2024-01-01", "2024-01-02", None] * 10))
+    classes, by_file = classify(Label(column="x", above=20240101), {"f": column}, "key", [])
+    assert (classes.names[1], by_file["f"][:4].tolist()) == (">20240101", [0, 0, 1, -1])
+
+
 def test_a_person_is_recognised_however_the_file_writes_them():
     def keys(values, exact=False):
         table = Table(pd.DataFrame({"id": values}), exact=frozenset(["id"] * exact))

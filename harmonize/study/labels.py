@@ -103,6 +103,9 @@ def _cut(rule: Label, column: pd.Series, key: str) -> pd.Series:
 
 def _ranges(rule: Label, column: pd.Series, key: str) -> pd.Series:
     """Ordered classes, each of which includes its upper end. `bins` makes them equally full."""
+    if kind_of(column) == "date":  # it is cut as the number 20240131, or 20240131143005
+        form = "%Y%m%d%H%M%S" if max(rule.above or [0]) > 1e8 else "%Y%m%d"
+        column = column.dt.strftime(form).astype(float)
     if kind_of(column) != "numeric":
         raise InputError(
             f"`{key}`: `{'bins' if rule.bins else 'above'}` needs numbers, but column "
