@@ -79,10 +79,13 @@ def test_the_tiny_run_has_the_scores_of_the_first_release(make):
         (ours.set_index(keys) - golden.set_index(keys)).abs().reindex(golden.set_index(keys).index)
     )
     assert gaps["accuracy"].notna().all()
-    # The split and the trees are as released. The rest moves with rounding, and with new solvers.
-    assert gaps.query("mechanism == 'none' and model in ('forest', 'xgboost')").max().max() < 0.005
+    # Without training, trees give the released scores exactly. Other models move by a few rows
+    # with rounding and newer solvers. `certified` has other cells now, so only its mean is held.
+    fixed = "mechanism in ('none', 'noise', 'drop') and model in ('forest', 'xgboost')"
+    assert gaps.query(fixed).max(axis=None) == 0
+    assert gaps.drop("certified", level="mechanism")["leak"].max() < 0.03
     means = gaps["leak"].groupby("mechanism").mean()
-    assert means.drop("certified").max() < 0.01 and means["certified"] < 0.04
+    assert means.drop("certified").max() < 0.002 and means["certified"] < 0.03
     assert len(list(Path("build/tiny/html").glob("*.html"))) == 12
     assert "cases met" in Path("build/tiny/results/tables/verdict_protocol.md").read_text("utf-8")
 
