@@ -96,9 +96,9 @@ def densities(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
         raw = raw.loc[:, raw.quantile(0.2) < raw.quantile(0.8)]  # none that is mostly one value
         if public.name == next(iter(dataset.interests)) and raw.shape[1] > 1:
             pair = _related(raw)
-            edges = [np.linspace(*raw[name].quantile([0.02, 0.98]), BINS + 1) for name in pair]
+            edges = np.linspace(raw[pair].quantile(0.02), raw[pair].quantile(0.98), BINS + 1).T
             table = public.table[pair].astype(float).dropna().to_numpy()
-            shares = np.histogram2d(*table.T, edges)[0].ravel() / len(public)
+            shares = np.histogramdd(table, list(edges))[0].ravel() / len(public)
             x, y = np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij")
             grid = {"x": x.ravel(), "y": y.ravel(), "percent": 100 * shares}
             frames.append(pd.DataFrame(names | {"across": pair[0], "up": pair[1]} | grid))

@@ -44,14 +44,12 @@ class Page:
             raise InputError(f"`save` must be True or False, not {save!r}.")
         self.root, self.save = Path(root) if root else find_root(), save
         stored = Results(self.root) if root or (self.root / "results" / RECORD).is_file() else None
-        record = (
-            stored.record if stored else {"sources": named("census synthetic"), "mechanisms": ()}
-        )
+        record = stored.record if stored else {"sources": named("census synthetic")}
         chosen, usual = named(datasets) or record["sources"], stored.size if stored else Size()
         if not chosen.keys() <= {*record["sources"], *sources.PAPER_DATASETS}:
             usual = Size(STUDY_SEEDS)
         size = Size(usual.seeds if seeds is None else seeds, rows or usual.rows, usual.steps)
-        names = sources.names(mechanisms) or list(record["mechanisms"])
+        names = sources.names(mechanisms) or list(record.get("mechanisms", ()))
         request = Request(chosen, names, size, measurements)
         self._tables = request.answer(stored, Runner(Cache(self.root / ".cache/tasks")))
         self.datasets = list(chosen)

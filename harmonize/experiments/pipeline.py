@@ -40,7 +40,7 @@ def fitting(
     *extra: object,
 ) -> dict[int, Task]:
     """The task that fits each seed: one for each block of seeds where they can be stacked."""
-    mechanism, tasks = registry.build(name, parameters, may_import=True), {}
+    mechanism, tasks = registry.build(name, parameters, may_import=True), dict[int, Task]()
     identity = (dataset.digest, name, sources.mechanism_code(name), mechanism.get_params(), extra)
     size = BLOCK if mechanism.iterative else 1
     for block in (seeds[start : start + size] for start in range(0, len(seeds), size)):
@@ -145,7 +145,7 @@ def calibrate(plan: Plan, runner: Runner) -> tuple[Plan, pd.DataFrame]:
 
 def compute(plans: Sequence[Plan], runner: Runner) -> Tables:
     """Every result table that the plans ask for."""
-    pieces, asked = defaultdict(list), {}
+    pieces, asked = defaultdict(list), dict[str, tuple[str, int, Task]]()
     for plan in plans:
         plan, table = calibrate(plan, runner)
         pieces["calibration"].append(table.assign(dataset=plan.dataset.name))

@@ -92,7 +92,9 @@ class Plan:
             return found | {"lambda_p": float(value), "rounds": 1}
         if name in ("budget", "odds"):
             return found | {name: float(value)}
-        return found | {"literal": paper.WEIGHTS, "five-rounds": {"rounds": 5}}.get(setting, {})
+        if setting == "five-rounds":
+            return found | {"rounds": 5}
+        return found | paper.WEIGHTS if setting == "literal" else found
 
     def sweep(self, mechanism: str) -> list[Variant]:
         """The variants whose mutual information is measured."""
@@ -115,7 +117,7 @@ class Plan:
 
     def depths(self, seed: int) -> dict[Variant, str]:
         """How deeply each variant is attacked in this seed. A later line overrides an earlier."""
-        side, found = seed < self.side_seeds, {}
+        side, found = seed < self.side_seeds, dict[Variant, str]()
         for name in self.wanted.get("dials", ()):
             found |= dict.fromkeys(self.dial(name), "counts") if side else {}
         for name in self.wanted.get("training", ()):

@@ -82,8 +82,8 @@ def frontier(curves: pd.DataFrame, audited: pd.DataFrame) -> Figure:
             named = mechanism in (*BASELINES, "none")
             ax.plot(x, y, "o", color=palette[mechanism], ms=7, label="" if named else mechanism)
             if named:
-                place = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center"}
-                ax.annotate(mechanism.replace("none", "raw"), (x, y), fontsize=8, **place)
+                name = mechanism.replace("none", "raw")
+                ax.annotate(name, (x, y), (0, -11), textcoords="offset points", size=8, ha="center")
             elif (dataset, mechanism) in paper.TABLE_II.index:
                 point = paper.TABLE_II.loc[(dataset, mechanism), group]
                 ax.plot(*point, "*", color=palette[mechanism], markersize=10)

@@ -56,8 +56,7 @@ def information(table: pd.DataFrame, estimate: str) -> Figure:
         for (mechanism, label), part in rows.groupby(["mechanism", "label"]):
             band(ax, part, "place", estimate, palette[mechanism], **LABEL_LINES[label])
         keys(ax, palette)
-        slant = {"rotation": 30, "ha": "right"} if fixed[1:] else {}
-        ax.set_xticks(range(len(ticks)), ["raw", *ticks[1:]], **slant)
+        ax.set_xticks(range(len(ticks)), ["raw", *ticks[1:]], rotation=30 if fixed[1:] else 0)
         ax.set(xlabel="λp", ylabel="mutual information (nats)", ylim=(0, None))
     return finish(figure)
 

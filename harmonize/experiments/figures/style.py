@@ -27,7 +27,7 @@ LABEL_LINES: dict[str, dict[str, Any]] = {
 }
 CHANCE: dict[str, Any] = {"color": "black", "linewidth": 0.8, "linestyle": ":"}
 FLOOR: dict[str, Any] = CHANCE | {"linestyle": "--", "label": "true labels beside a row, alone"}
-THEME = {
+THEME: dict[Any, Any] = {
     "font.size": 9,
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
@@ -67,7 +67,7 @@ def panels(
         ax.remove()
     for ax, key in zip(figure.axes, cases.groups, strict=True):
         ax.set_title(", ".join(key))
-    return figure, ((ax, *case) for ax, case in zip(figure.axes, cases, strict=True))
+    return figure, ((ax, key, rows) for ax, (key, rows) in zip(figure.axes, cases, strict=True))
 
 
 def band(ax: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, **line: Any) -> None:
