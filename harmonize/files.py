@@ -40,7 +40,7 @@ def sweep(folder: Path) -> None:
     """
     for scratch in folder.glob(f"{PREFIX}*"):
         with suppress(Timeout, OSError):
-            if not any((scratch / name).exists() for name in ("new", "earlier")):
+            if not any((scratch / name).exists() for name in ("new", "earlier", "lock")):
                 continue
             with FileLock(scratch / "lock", timeout=0):
                 for old in scratch.glob("earlier/*"):

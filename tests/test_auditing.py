@@ -65,6 +65,11 @@ def test_the_command_counts_cells_through_rows(tmp_path):
     assert "pay &lt;b&gt;" in (tmp_path / "out/report.html").read_text()
 
 
+def test_a_release_that_follows_nothing_in_the_truth_is_in_doubt():
+    found = harmonize.audit_release(NOISE[::-1] * 2, NOISE.assign(s=S), "s").audit
+    assert found["verdict"]["leak"] == "unsure" and "out of step" in found["verdict"]["headline"]
+
+
 TRUTH = NOISE.assign(s=S)
 ROWS = pd.DataFrame({"source_row": range(N)})
 

@@ -17,7 +17,7 @@ class Basis:
     audit_file: Shift | None = None
     disputed: dict[str, str] = field(default_factory=dict)  # the audit file's labels, and why
     repeats: bool = False  # whether some person has several rows
-    unlike_rows: bool = False  # whether the scored people have another number of rows each
+    unlike_rows: bool = False  # the scored people have more or fewer rows, or may be out of step
 
     @property
     def assumption_fails(self) -> bool:

@@ -115,12 +115,12 @@ class Sanitizer:
         """
         if not isinstance(rows, Path) or not rows.is_file():
             return SPELLING | {"decimal"}
-        text = rows.read_text(self.options.encoding or "utf-8", "replace").strip("\ufeff\n")
-        head, *body = text.split("\n")
+        text = rows.read_text("utf-8-sig", "replace")
+        head, *body = text.strip("\n").split("\n")
         if not body or not all(match_name(name, _cells(head)) for name in codec.columns):
             same_kind = self.suffix in (None, rows.suffix.lower())
             return set(ReadOptions.model_fields) if same_kind else SPELLING
-        keys = SPELLING | {"encoding"}
+        keys = SPELLING | ({"encoding"} if "\ufffd" in text else set())
         if (self.options.separator or ";") in head:
             keys |= {"separator", "decimal"}
         numbers = list(codec.types.values()).count("numeric")

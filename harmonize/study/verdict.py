@@ -95,7 +95,8 @@ def _headline(f: Finding) -> tuple[Level, str]:
     if sure := [exposed for exposed in s.exposure if exposed.sure]:
         return "leak", f"Some people's {name} is exposed, through {f.through(sure[0])}."
     if f.basis.assumption_fails or f.basis.unlike_rows:
-        return "unsure", f"The leak of {name} is unknown: the audit's rows are unlike this group."
+        why = "may be out of step" if f.basis.own_labels else "are unlike this group"
+        return "unsure", f"The leak of {name} is unknown: the audit's rows {why}."
     if not f.covers_file and value <= MARGIN and high <= DOUBT:
         return "unsure", f"No leak of {name} found in the features; the whole file is untested."
 
@@ -228,8 +229,9 @@ def _certificate(f: Finding) -> tuple[bool, str]:
     )
     if f.basis.own_labels:
         claim = (
-            "if an attacker reads one row and knows nothing else about its person, then by an "
-            "exact count of this file the best possible rule has an average accuracy of "
+            "if a row tells no more than its `cell`, and an attacker reads one row and knows "
+            "nothing else of its person, then by an exact count of this file the best possible "
+            "rule has an average accuracy of "
         )
     claim += f"{_at_most(bound)}.{_uninformative(bound, f.raw)}"
     if min(bound) >= 0.99:
@@ -244,11 +246,8 @@ def _certificate(f: Finding) -> tuple[bool, str]:
 
 
 def _uninformative(bound: Score, raw: Score | None) -> str:
-    if raw is None or not (loose := [b >= r for b, r in zip(bound, raw, strict=True)]).count(True):
+    loose = [kind for i, kind in enumerate(Score._fields) if raw and bound[i] >= raw[i]]
+    if not loose:
         return ""
-    which = (
-        "That bound"
-        if all(loose)
-        else f"The bound on {'plain' if loose[0] else 'balanced'} accuracy"
-    )
+    which = "That bound" if len(loose) > 1 else f"The bound on {loose[0]} accuracy"
     return f" {which} is uninformative: the attacks read no more than that from the raw features."
