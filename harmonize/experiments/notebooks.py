@@ -4,24 +4,32 @@ import html
 import os
 import re
 from collections.abc import Collection, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import nbformat
 import papermill
-from joblib import Parallel, delayed
+from joblib import effective_n_jobs
 from nbconvert import HTMLExporter
 from tqdm import tqdm
+from traitlets.config import Config
 
 from harmonize.errors import InputError
 from harmonize.experiments.cache import write
+from harmonize.experiments.runner import HEARTBEAT
 
 STYLE = """<style>nav { font: 14px/2 sans-serif; padding: 8px 16px; border-bottom: 1px solid #ccc }
 nav a { margin-right: 14px; color: #0072b2 } body { max-width: 1100px; margin: auto !important }
 .jp-RenderedHTMLCommon table { table-layout: auto; margin-left: 0 }
 .jp-RenderedHTMLCommon :is(td, th) { text-align: left !important; max-width: none }
 </style>"""
+KERNEL = {
+    "kernel_name": "python3",
+    "config": Config({"KernelManager": {"transport_encryption": "auto"}}),
+    "progress_bar": False,
+}
 
 
 def execute(source: Path, target: Path, without: Collection[str] = (), **parameters: Any) -> None:
@@ -33,10 +41,9 @@ def execute(source: Path, target: Path, without: Collection[str] = (), **paramet
     notebook = nbformat.read(source, 4)
     notebook.cells = [c for c in notebook.cells if not set(c.metadata.get("tags", ())) & {*without}]
     target.parent.mkdir(parents=True, exist_ok=True)
+    place = {"metadata": {"path": str(target.parent)}}  # `cwd` would move every thread there
     try:
-        notebook = papermill.execute_notebook(
-            notebook, None, parameters, kernel_name="python3", cwd=target.parent, progress_bar=False
-        )
+        notebook = papermill.execute_notebook(notebook, None, parameters, resources=place, **KERNEL)
     except papermill.PapermillExecutionError as error:
         if error.ename == InputError.__name__:
             raise InputError(error.evalue) from None
@@ -53,11 +60,18 @@ def render(
 ) -> None:
     """Run each notebook on `root/results`, into the folders beside it and into `pages`."""
     targets = {source: root.resolve() / "notebooks" / source.name for source in sources}
-    calls = (delayed(execute)(s.resolve(), t, without, save=True) for s, t in targets.items())
-    finished = Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls)
-    list(
-        tqdm(finished, total=len(targets), bar_format="Notebooks: {n} of {total}, {elapsed} spent")
-    )
+    layout = "Notebooks: {n} of {total}, {elapsed} spent"
+    with (
+        ThreadPoolExecutor(effective_n_jobs(jobs)) as pool,
+        tqdm(total=len(targets), bar_format=layout, miniters=0) as bar,
+    ):
+        left = {pool.submit(execute, s, t, without, save=True) for s, t in targets.items()}
+        while left:
+            done, left = wait(left, HEARTBEAT, FIRST_EXCEPTION)
+            if error := next(filter(None, map(Future.exception, done)), None):
+                pool.shutdown(cancel_futures=True)
+                raise error
+            bar.update(len(done))
     write_html(list(targets.values()), pages)
 
 

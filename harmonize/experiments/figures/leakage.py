@@ -42,7 +42,9 @@ def headline(audited: pd.DataFrame, measure: str = "accuracy") -> Figure:
         for marker, filled, name in MARKS.values():
             fill = "black" if filled else "white"
             ax.plot([], [], marker, color="black", markerfacecolor=fill, markersize=6.5, label=name)
-        _levels(ax, rows)
+        ax.axvline(rows.loc[rows["mechanism"] == "none", "floor"].mean(), **FLOOR)
+        ax.axvline(chance := rows["majority"].mean(), label="guessing", **CHANCE)
+        ax.set_xlim(min(chance - 0.03, ax.get_xlim()[0]), 1.02)
         ax.set_yticks(range(len(palette)), [name.replace("none", "raw rows") for name in palette])
         ax.set(ylim=(len(palette) - 0.4, -0.5), xlabel=f"{measure}, private label")
     return finish(figure, 5 if len(figure.axes) > 3 else 3)
@@ -83,7 +85,8 @@ def frontier(curves: pd.DataFrame, audited: pd.DataFrame) -> Figure:
             ax.plot(x, y, "o", color=palette[mechanism], ms=7, label="" if named else mechanism)
             if named:
                 name = mechanism.replace("none", "raw")
-                ax.annotate(name, (x, y), (0, -11), textcoords="offset points", size=8, ha="center")
+                shift = (0, 6 if name in ("noise", "prediction") else -11)  # these lie near others
+                ax.annotate(name, (x, y), shift, textcoords="offset points", size=8, ha="center")
             elif (dataset, mechanism) in paper.TABLE_II.index:
                 point = paper.TABLE_II.loc[(dataset, mechanism), group]
                 ax.plot(*point, "*", color=palette[mechanism], markersize=10)
@@ -92,8 +95,3 @@ def frontier(curves: pd.DataFrame, audited: pd.DataFrame) -> Figure:
         ax.margins(0.07)
         ax.set(xlabel="strongest attack on the private label", ylabel="accuracy, utility label")
     return finish(figure, 4)
-
-
-def _levels(ax: Axes, rows: pd.DataFrame) -> None:
-    ax.axvline(rows.loc[rows["mechanism"] == "none", "floor"].mean(), **FLOOR)
-    ax.axvline(rows["majority"].mean(), label="guessing", **CHANCE)
