@@ -18,7 +18,7 @@ from harmonize.experiments.figures.style import (
 )
 
 
-def dial(audited: pd.DataFrame, name: str) -> Figure:
+def dial(audited: pd.DataFrame, name: str, measure: str) -> Figure:
     """One mechanism's leak (above) and utility (below) as its dial is turned."""
     cases = audited.reset_index().groupby(["dataset", "group"])
     figure, axes = grid(2, len(cases), 2.3, 2.7, sharex=True, sharey="row")
@@ -33,8 +33,8 @@ def dial(audited: pd.DataFrame, name: str) -> Figure:
         ticks = np.sort(rows["dial"].unique())
         bottom.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         bottom.set_xlabel(name)
-    axes[0][0].set_ylabel("accuracy, private label")
-    axes[1][0].set_ylabel("accuracy, utility label")
+    axes[0][0].set_ylabel(f"{measure}, private")
+    axes[1][0].set_ylabel(f"{measure}, utility")
     return finish(figure)
 
 

@@ -1,7 +1,6 @@
 """Figures of the audit: what leaks, at what cost to the attacker, and what could be had at best."""
 
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harmonize.experiments import paper, views
