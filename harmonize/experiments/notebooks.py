@@ -29,6 +29,7 @@ KERNEL = {
     "kernel_name": "python3",
     "config": Config({"KernelManager": {"transport_encryption": "auto"}}),
     "progress_bar": False,
+    "shutdown_kernel": "immediate",  # a graceful end logs its own interrupt as an error
 }
 
 
