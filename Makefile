@@ -65,7 +65,7 @@ bench: $(READY) ## Measure speed and memory; run nothing else meanwhile
 	@$(PY) -m benchmarks $(PARTS)
 
 test: lint check-notebooks ## Lint, types, tests, and tiny runs of every notebook
-	$(PY) -m pytest --quiet --numprocesses=2
+	$(PY) -m pytest --quiet --numprocesses=2 --maxschedchunk=1
 
 lint: $(READY) ## Run ruff and mypy
 	$(PY) -m ruff check .

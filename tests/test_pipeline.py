@@ -90,6 +90,31 @@ def test_the_tiny_run_has_the_scores_of_the_first_release(make):
     assert "cases met" in Path("build/tiny/results/tables/verdict_protocol.md").read_text("utf-8")
 
 
+def test_a_misspelt_parameter_lists_the_choices_and_leaves_no_notebook(tmp_path):
+    with pytest.raises(InputError, match=r"no parameter 'sedes'. Choose from: datasets, mech"):
+        notebooks.execute(ROOT / "notebooks/04_tradeoffs.ipynb", tmp_path / "out.ipynb", sedes=2)
+    assert not (tmp_path / "out.ipynb").exists()
+
+
+def test_adapt_writes_a_release(make):
+    Path("study.toml").write_text('mechanism = "noise"' + STUDY.replace("groups.NA", "#"))
+    done = make("adapt", "--study=study.toml")
+    assert done.exit_code == 0, (done.output, done.exception)
+    assert len(pd.read_csv("study-release/public/north.csv")) > 300
+    assert "far south" in Path("build/adapt/html/10_own_data.html").read_text("utf-8")
+
+
+def test_the_search_fills_every_table_of_its_page(tmp_path, monkeypatch):
+    monkeypatch.setitem(sources.PAPER_DATASETS, "census", sources.PAPER_DATASETS["synthetic"])
+    monkeypatch.setattr(search, "CHANGES", {k: v[-1:] for k, v in search.CHANGES.items()})
+    found = search.search(Runner(Cache(tmp_path), jobs=1), Size(1, 600, 5))
+    assert set(found["seed"]) == {1000}
+    blocks = search.blocks(found)
+    assert "alpha = 0.0833, from_releases = False" in blocks["readings"]
+    assert "G2 certificate" in blocks["cells"]
+    assert all(f"<!-- {k} -->" in (ROOT / "docs/choices.md").read_text("utf-8") for k in blocks)
+
+
 def test_a_study_with_an_outside_mechanism(make):
     for path in Path("notebooks").glob("0[13-7]*"):
         path.unlink()
@@ -117,31 +142,6 @@ def test_a_study_with_an_outside_mechanism(make):
     Path("outside.py").write_text(OUTSIDE + "# edited\n")
     request.answer(stored, runner)
     assert runner.counts == {"computed": 2}  # its fit and its scores
-
-
-def test_a_misspelt_parameter_lists_the_choices_and_leaves_no_notebook(tmp_path):
-    with pytest.raises(InputError, match=r"no parameter 'sedes'. Choose from: datasets, mech"):
-        notebooks.execute(ROOT / "notebooks/04_tradeoffs.ipynb", tmp_path / "out.ipynb", sedes=2)
-    assert not (tmp_path / "out.ipynb").exists()
-
-
-def test_adapt_writes_a_release(make):
-    Path("study.toml").write_text('mechanism = "noise"' + STUDY.replace("groups.NA", "#"))
-    done = make("adapt", "--study=study.toml")
-    assert done.exit_code == 0, (done.output, done.exception)
-    assert len(pd.read_csv("study-release/public/north.csv")) > 300
-    assert "far south" in Path("build/adapt/html/10_own_data.html").read_text("utf-8")
-
-
-def test_the_search_fills_every_table_of_its_page(tmp_path, monkeypatch):
-    monkeypatch.setitem(sources.PAPER_DATASETS, "census", sources.PAPER_DATASETS["synthetic"])
-    monkeypatch.setattr(search, "CHANGES", {k: v[-1:] for k, v in search.CHANGES.items()})
-    found = search.search(Runner(Cache(tmp_path), jobs=1), Size(1, 600, 5))
-    assert set(found["seed"]) == {1000}
-    blocks = search.blocks(found)
-    assert "alpha = 0.0833, from_releases = False" in blocks["readings"]
-    assert "G2 certificate" in blocks["cells"]
-    assert all(f"<!-- {k} -->" in (ROOT / "docs/choices.md").read_text("utf-8") for k in blocks)
 
 
 @pytest.fixture

@@ -116,11 +116,12 @@ def _plans(request: Request) -> tuple[Sequence[Plan], str]:
 def report(root: Path, pages: Path, jobs: int) -> None:
     """Render the notebooks from the results under `root`, without training."""
     stored, paths = Results(root), sorted(HERE.glob("notebooks/*.ipynb"))
-    if own_study := not sources.PAPER_DATASETS.keys() & stored.datasets:
-        paths = [path for path in paths if path != OWN_DATA]
+    without = ["digits"] if stored.size.steps else []  # a short run leaves out the slowest example
+    if not sources.PAPER_DATASETS.keys() & stored.datasets:
+        paths, without = [path for path in paths if path != OWN_DATA], ["paper"]
     os.environ[STORED_ONLY] = "1"
     try:
-        notebooks.render(paths, root, pages, jobs, ["paper"] if own_study else [])
+        notebooks.render(paths, root, pages, jobs, without)
     finally:
         del os.environ[STORED_ONLY]
     if root == HERE:

@@ -42,7 +42,7 @@ class Size:
     steps: int | None = None  # of adversarial training; None keeps the mechanism's own
 
 
-SIZES = {"reproduce": Size(), "quick": Size(2, 2880, 120), "tiny": Size(1, 1440, 10)}
+SIZES = {"reproduce": Size(), "quick": Size(2, 2160, 100), "tiny": Size(1, 1440, 10)}
 STUDY_SEEDS = 5
 
 

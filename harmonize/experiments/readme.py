@@ -27,14 +27,15 @@ def blocks(results: Results) -> dict[str, str]:
         f"private label falls to {span(tuned['private'], 2)} while utility stays at "
         f"{span(tuned['utility'], 2)}.\n"
         "- **What does not.** In our main reading of the paper, its stated λp = 0.2 leaves "
-        f"{span(literal['private'], 2)} ([other readings](docs/choices.md) differ). An attacker "
-        "who sends labelled rows through the service reads the tuned releases at "
+        f"{span(literal['private'], 2)}; [other readings](docs/choices.md) come closer. An "
+        "attacker who sends labelled rows through the service reads the tuned releases at "
         f"{span(attacked['strongest'], 2)}.\n"
-        "- **What holds instead.** Our `lookalike` mechanism keeps the strongest attack at "
+        "- **What holds instead.** The strongest of our attacks reads our `lookalike` mechanism at "
         f"{span(ours['strongest'], 2)} (worst seed {each['strongest'].max():.3f}), with utility "
-        f"{span(ours['utility'], 2)}. For an attacker who reads one published row of a person, its "
-        f"certificate bounds average accuracy at {span(ours['certificate'])} (worst seed "
-        f"{each['certificate'].max():.3f}), at 95% confidence.\n"
+        f"{span(ours['utility'], 2)}. For any attacker who reads one published row of a person "
+        "drawn like the labelled ones, the certificate bounds average accuracy at 95% confidence: "
+        f"its mean is {span(ours['certificate'])}, and its worst seed "
+        f"{each['certificate'].max():.3f}.\n"
     )
     census = audited.query(f"dataset == 'census' and mechanism not in {BASELINES}")
     cells = census.groupby(["mechanism", "group"], sort=False)[list(COLUMNS)].agg(tables.plain)
