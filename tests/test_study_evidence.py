@@ -97,4 +97,4 @@ def test_a_published_label_that_names_some_people_is_a_leak():
     spec = study(marked(1), marked(2), audit_file=marked(3), mechanism="prediction")
     verdict = harmonize.run(spec).audit["groups"]["A"]["verdict"]
     assert verdict["leak"] == "leak"
-    assert verdict["exposure"].startswith("Exposed: the published column 't' marks")
+    assert verdict["exposure"].startswith("Exposed: an attack on the published column 't' marks")

@@ -151,10 +151,10 @@ def _exposure(f: Finding) -> str:
     if not (found := [exposed for exposed in f.secret.exposure if exposed.precision]):
         return "The attacks found nobody whose row makes a class three times as likely, in odds."
     return " ".join(
-        f"{'Exposed' if e.sure else 'Perhaps exposed'}: {f.through(e)} marks {percent(e.share)} of "
-        f"the people as {f.label.names[e.code]!r}, and is right for {percent(e.precision or 0)} of "
-        f"them where the base rate is {percent(e.base_rate)}. That finds "
-        f"{percent(e.share_of_class)} of the class."
+        f"{'Exposed' if e.sure else 'Perhaps exposed'}: an attack on {f.through(e)} marks "
+        f"{percent(e.share)} of the people as {f.label.names[e.code]!r}, and is right for "
+        f"{percent(e.precision or 0)} of them where the base rate is {percent(e.base_rate)}. "
+        f"That finds {percent(e.share_of_class)} of the class."
         for e in sorted(found, key=lambda e: (not e.sure, -e.share_of_class))[:3]
     )
 
