@@ -67,10 +67,11 @@ bench: $(READY) ## Measure speed and memory; run nothing else meanwhile
 test: lint check-notebooks ## Lint, types, tests, and tiny runs of every notebook
 	$(PY) -m pytest --quiet --numprocesses=2 --maxschedchunk=1
 
-lint: $(READY) ## Run ruff and mypy
+lint: $(READY) ## Run ruff, mypy and import-linter
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
+	"$(BIN)/lint-imports" --no-cache
 
 check-notebooks: $(READY) ## Check the committed notebooks' text against the committed scores
 	HARMONIZE_STORED_ONLY=1 $(PY) -m pytest --quiet --nbval --nbval-kernel-name=python3 --numprocesses=2 --dist=loadscope notebooks

@@ -16,13 +16,13 @@ from xgboost import XGBClassifier
 
 from benchmarks import plain_loop
 from harmonize.audit.analysts import Problem, predict
+from harmonize.common.threads import own_threads
+from harmonize.core.adversarial import ALFR, UAEPUPET, Adversarial
+from harmonize.core.mechanism import Context, FitArguments
 from harmonize.data.census import CensusUnavailable, load_census
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import split
 from harmonize.data.synthetic import make_synthetic
-from harmonize.mechanisms.adversarial import ALFR, UAEPUPET, Adversarial
-from harmonize.mechanisms.base import Context, FitArguments
-from harmonize.threads import own_threads
 
 SEEDS, STEPS, REPEATS = 25, 300, 5
 SEED = 1000  # a development seed

@@ -11,16 +11,17 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from harmonize.audit.analysts import round_scorer
+from harmonize.common.errors import InputError
+from harmonize.common.threads import own_threads
+from harmonize.core.rows import Array, Labels, Rows
+from harmonize.core.sharing import publish, share
 from harmonize.data.dataset import MAX_CLASSES, MAX_VECTOR, Classes, Dataset, Interests
 from harmonize.data.frames import Form
 from harmonize.data.split import split
 from harmonize.data.tables.codec import WIDE
-from harmonize.errors import InputError
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.registry import build, name_of, require_secrets
-from harmonize.rows import Array, Labels, Rows
-from harmonize.sharing import publish, share
-from harmonize.threads import own_threads
 
 GROUP = "X"
 MIN_KEY = 16
@@ -101,7 +102,7 @@ class Sanitize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         with own_threads():
             group = split(dataset, seed).groups[GROUP]
-            self.mechanism_ = share([group], mechanism, seed, key).mechanisms[GROUP]
+            self.mechanism_ = share([group], mechanism, seed, key, round_scorer).mechanisms[GROUP]
         self._group, self.utility_classes_ = group[np.zeros(0, int)], np.asarray(values[0])
         for warning in self.mechanism_.warnings_:
             warnings.warn(warning, stacklevel=2)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from harmonize.audit.metrics import counts_of
+from harmonize.common.metrics import counts_of
+from harmonize.core.rows import Labels
 from harmonize.mechanisms import Context
-from harmonize.rows import Labels
 
 
 def normal(rows, seed, columns=4):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harmonize.threads import own_threads
+from harmonize.common.threads import own_threads
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from harmonize.core.mechanism import Context, FitArguments
+from harmonize.core.rows import Rows
 from harmonize.data.dataset import Dataset
 from harmonize.data.scaler import Scaler
 from harmonize.data.split import split
-from harmonize.mechanisms.base import Context, FitArguments
-from harmonize.rows import Rows
 
 
 def toy_table(rows, seed=0):

@@ -4,10 +4,10 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from benchmarks import plain_loop
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
+from harmonize.core import networks
 from harmonize.mechanisms import ALFR, UAEPUPET
 from harmonize.mechanisms.registry import build
-from harmonize.nn import networks
 from tests.helpers import toy_arguments
 
 

@@ -16,9 +16,9 @@ from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
 from harmonize.audit.frontier import frontier, posteriors
 from harmonize.audit.nearest import nearest
 from harmonize.audit.training import Training
-from harmonize.errors import InputError
-from harmonize.nn.networks import Adam
-from harmonize.threads import own_threads
+from harmonize.common.errors import InputError
+from harmonize.common.threads import own_threads
+from harmonize.core.networks import Adam
 
 GENERALIZING = [model for model in MODELS if model != "lookup"]
 

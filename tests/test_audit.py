@@ -8,12 +8,12 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from harmonize.audit.analysts import MODELS
 from harmonize.audit.attacks import ATTACKS, attacks
-from harmonize.audit.certificate import allowed, cell_rates, odds_limits
+from harmonize.audit.certificate import allowed, cell_rates
 from harmonize.audit.evaluation import evaluate
 from harmonize.audit.exposure import by_view, exposure
-from harmonize.audit.metrics import accuracies, auroc, best_rule, retained, tradeoff
-from harmonize.audit.release import Release, Seen
-from harmonize.rows import Labels, Rows
+from harmonize.audit.release import Observed, Release
+from harmonize.common.metrics import accuracies, auroc, best_rule, odds_limits, retained, tradeoff
+from harmonize.core.rows import Labels, Rows
 
 N = 1500
 FIRST, SECOND = slice(N), slice(N, None)
@@ -27,7 +27,7 @@ def people(seed, rate=0.5):
 def seen(x, secret, published=None, useful=None, persons=None):
     labels = {} if published is None else {"other": Labels.of([], published)}
     rows = Rows("g", x, labels, persons, pd.DataFrame(x))
-    return Seen(rows, Labels(secret, secret if useful is None else useful))
+    return Observed(rows, Labels(secret, secret if useful is None else useful))
 
 
 def judged(release):

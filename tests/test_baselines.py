@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from safetensors.numpy import load, save
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Labels, Rows
 from harmonize.data.tables import Codec
-from harmonize.errors import InputError
 from harmonize.mechanisms import MECHANISMS
 from harmonize.mechanisms.baselines import LEACE, DropColumns, GaussianNoise, PredictionOnly
-from harmonize.rows import Labels, Rows
 from tests.cells import fitted, normal, signs
 from tests.helpers import rows_of
 

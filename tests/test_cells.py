@@ -5,12 +5,12 @@ import pytest
 from safetensors.numpy import load, save
 from scipy.optimize import linear_sum_assignment
 
-from harmonize.errors import InputError
+from harmonize.common.classifiers import probabilities
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Labels
 from harmonize.mechanisms import Certified, Lookalike
 from harmonize.mechanisms.balance import transport
 from harmonize.mechanisms.posteriors import fit_posteriors
-from harmonize.nn.classifiers import probabilities
-from harmonize.rows import Labels
 from tests.cells import best_balanced, fitted, normal, signs
 from tests.helpers import rows_of
 

@@ -7,13 +7,13 @@ import pytest
 from safetensors.numpy import load_file
 
 from harmonize.audit.certificate import certify
-from harmonize.audit.metrics import accuracies
+from harmonize.common.metrics import accuracies
+from harmonize.core.mechanism import row_uniforms
+from harmonize.core.rows import Labels, Rows
+from harmonize.core.sharing import publish, share
 from harmonize.data.tables import Codec
 from harmonize.mechanisms import Certified, placement
-from harmonize.mechanisms.base import row_uniforms
 from harmonize.mechanisms.certified import apportion
-from harmonize.rows import Labels, Rows
-from harmonize.sharing import publish, share
 from tests.cells import fitted, normal, population, signs
 from tests.helpers import rows_of, toy_arguments
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables import Codec
 from harmonize.data.tables.limits import LIMITS
-from harmonize.errors import InputError
 
 
 @pytest.fixture(scope="module")

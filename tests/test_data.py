@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from harmonize.common.errors import InputError
 from harmonize.data import census
 from harmonize.data.synthetic import make_synthetic
-from harmonize.errors import InputError
 
 TRACTS = pd.DataFrame(1.0, range(3), census.FEATURES).assign(
     Income=[55_000, 55_001, 1], Employed=[2001, 2000, 1], White=[70, 70.1, 1], Women=[2000, 2001, 1]

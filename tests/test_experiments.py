@@ -8,7 +8,7 @@ import nbformat
 import pandas as pd
 import pytest
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 from harmonize.experiments import claims, notebooks, page, paper, readme, results, tables, views
 from harmonize.experiments.plan import Plan, Size
 from harmonize.experiments.request import STORED_ONLY, Request, named

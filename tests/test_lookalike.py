@@ -6,11 +6,11 @@ import pytest
 from scipy.stats import kstest, pearsonr
 
 from harmonize.audit.certificate import certify
-from harmonize.audit.metrics import counts_of
+from harmonize.common.metrics import counts_of
+from harmonize.core.mechanism import row_uniforms
+from harmonize.core.rows import Labels, Rows
 from harmonize.data.tables import Codec
 from harmonize.mechanisms import Lookalike, placement
-from harmonize.mechanisms.base import row_uniforms
-from harmonize.rows import Labels, Rows
 from tests.cells import best_balanced, fitted, normal, population, signs
 from tests.helpers import rows_of
 

@@ -10,8 +10,8 @@ import pytest
 from filelock import FileLock
 from typer.testing import CliRunner
 
+from harmonize.common.errors import InputError
 from harmonize.data.census import CensusUnavailable
-from harmonize.errors import InputError
 from harmonize.experiments import __main__ as commands
 from harmonize.experiments import notebooks, search, sources, views
 from harmonize.experiments.cache import Cache

@@ -12,8 +12,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from harmonize.common.errors import InputError
 from harmonize.data.dataset import Dataset
-from harmonize.errors import InputError
 from harmonize.experiments import cache, runner, scoring
 from harmonize.experiments.cache import Cache
 from harmonize.experiments.pipeline import fitting

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 from harmonize.mechanisms.lookalike import Lookalike
 from harmonize.mechanisms.placement import MIN_PEOPLE
 from harmonize.sanitize import Sanitize

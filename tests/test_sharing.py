@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Labels
+from harmonize.core.sharing import Sharing, publish, share, share_many
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import split
-from harmonize.errors import InputError
 from harmonize.mechanisms import UAEPUPET, Mechanism
 from harmonize.mechanisms.registry import build
-from harmonize.rows import Labels
-from harmonize.sharing import Sharing, publish, share, share_many
 from tests.helpers import rows_of, toy_split, toy_table
 
 

@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 import harmonize
 from harmonize import InputError
+from harmonize.core.sharing import holders
 from harmonize.data.tables import Table
-from harmonize.sharing import holders
 from harmonize.study.checks import identifiers, readability
 from harmonize.study.cli import app
 from harmonize.study.demo import LABELS, STUDY, patients, write_demo

@@ -15,10 +15,10 @@ from typer.testing import CliRunner
 import harmonize
 from harmonize import InputError
 from harmonize.audit.fidelity import distortion
+from harmonize.common.files import atomic
+from harmonize.core.sharing import share
 from harmonize.data.tables import ReadOptions, read_table, tidy
-from harmonize.files import atomic
 from harmonize.mechanisms import MECHANISMS, Mechanism
-from harmonize.sharing import share
 from harmonize.study import stored
 from harmonize.study.cli import app
 from harmonize.study.demo import LABELS, STUDY, patients

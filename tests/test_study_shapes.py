@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 
 import harmonize
 from harmonize import InputError
+from harmonize.common.threads import each, own_threads
 from harmonize.mechanisms import Mechanism, registry
 from harmonize.study.cli import app
 from harmonize.study.demo import patients
-from harmonize.threads import each, own_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

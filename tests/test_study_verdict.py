@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harmonize.audit.certificate import Certificate, odds_limits
+from harmonize.audit.certificate import Certificate
 from harmonize.audit.evaluation import Evaluation, Leak, Secret, Skill, Utility
 from harmonize.audit.exposure import Exposure
-from harmonize.audit.metrics import Score
+from harmonize.common.metrics import Score, odds_limits
 from harmonize.data.dataset import Classes
 from harmonize.study.advice import utility
-from harmonize.study.evidence import Basis
+from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.shift import Shift
 from harmonize.study.verdict import judge, round_up, worst
 
-AUDITED = Basis("audit_file", own_labels=False, audit_key="audit_file")
-BORROWED = Basis("other_groups", own_labels=False)
+AUDITED = Assumptions("audit_file", own_labels=False, audit_key="audit_file")
+BORROWED = Assumptions("other_groups", own_labels=False)
 EXPOSED = Exposure(1, 0.15, 0, 0.04, (0.03, 0.05), 0.29, 0.98, (0.95, 0.99), sure=True)
 
 
@@ -74,21 +74,21 @@ CASES = {
     "an empty bound": (finding(bound=1.0), "none", False),
     "a beaten bound": (finding(attack=0.7), "leak", False),
     "several rows a person": (finding(basis=replace(AUDITED, repeats=True)), "none", False),
-    "rows set aside": (finding(basis=Basis(own_labels=False)), "none", False),
+    "rows set aside": (finding(basis=Assumptions(own_labels=False)), "none", False),
     "within the odds": (lookalike(0.6), "none", True),
     "beyond them": (lookalike(0.65), "leak", True),
     "counted far above, though the attacks missed it": (
-        lookalike(0.6, basis=Basis(), exact=twice(0.68), luck=twice(0.52)),
+        lookalike(0.6, basis=Assumptions(), exact=twice(0.68), luck=twice(0.52)),
         "leak",
         True,
     ),
     "or above by luck": (
-        lookalike(0.6, margin=0.1, basis=Basis(), exact=twice(0.68), luck=twice(0.6)),
+        lookalike(0.6, margin=0.1, basis=Assumptions(), exact=twice(0.68), luck=twice(0.6)),
         "unsure",
         True,
     ),
     "a small file, counted": (
-        lookalike(0.6, margin=0.1, basis=Basis(), exact=twice(0.61), attacker_people=90),
+        lookalike(0.6, margin=0.1, basis=Assumptions(), exact=twice(0.61), attacker_people=90),
         "none",
         True,
     ),

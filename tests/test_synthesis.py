@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Labels, Rows
 from harmonize.data.scaler import Scaler
-from harmonize.errors import InputError
 from harmonize.mechanisms.synthesis import synthesize
 from harmonize.mechanisms.synthesis.columns import blur
-from harmonize.rows import Labels, Rows
 
 
 def made(table, persons=None, label=None, codec=None, seed=0):

@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables import ReadOptions, align, match_name, match_value, tidy
-from harmonize.errors import InputError
 
 
 def aligned(north, south, **options):

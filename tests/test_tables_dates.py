@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables import ReadOptions, tidy
 from harmonize.data.tables.table import kind_of
-from harmonize.errors import InputError
 
 
 def column(values, **options):

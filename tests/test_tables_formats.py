@@ -10,8 +10,8 @@ import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables import ReadOptions, read_table
-from harmonize.errors import InputError
 from tests.test_tables import BODY, CLEAN, EXPECTED
 
 FILES = Path(__file__).with_name("tables")  # EXPECTED, as xlwt and odfpy wrote it

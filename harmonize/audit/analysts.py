@@ -11,11 +11,13 @@ import numpy as np
 
 from harmonize.audit.learners import LEARNERS
 from harmonize.audit.training import WIDE, Training
-from harmonize.rows import Array
-from harmonize.threads import each
+from harmonize.common.metrics import accuracies
+from harmonize.common.threads import each
+from harmonize.core.rows import Array, Labels
 
 PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
 MODELS = (*PAPER_MODELS, "neighbours", "lookup")
+ROUND_MODELS = ("logistic", "xgboost", "mlp")
 ON_ALL_COLUMNS = ("logistic", "mlp", "lookup")  # however many there are
 
 Answer = dict[str, Array]  # each model's class probabilities
@@ -52,6 +54,18 @@ def predict(
     for part in each(partial(_solve, seed=seed), jobs):
         answers.update(part)
     return [{model: answers[p][model] for model in p.only} for p in asked]
+
+
+def round_scorer(X: Array, known: Labels, test: Array, truth: Labels) -> tuple[float, float]:
+    """How the pipeline scores a round of the sharing loop. Being reliably wrong is a leak."""
+    problems = [Problem(X, labels, test, True) for labels in (*known.secrets, known.utility)]
+    *attacks, analysis = predict(problems, 0, ROUND_MODELS)
+
+    def best(answer: Answer, true: Array, score: str) -> float:
+        return max(accuracies(true, shares.argmax(1))[score] for shares in answer.values())
+
+    leaks = (best(*pair, "leak_balanced") for pair in zip(attacks, truth.secrets, strict=True))
+    return max(leaks), best(analysis, truth.utility, "balanced_accuracy")
 
 
 def _solve(problems: Sequence[Problem], seed: int, scaled: bool = False) -> dict[Problem, Answer]:

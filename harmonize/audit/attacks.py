@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harmonize.audit.analysts import MODELS, Problem
-from harmonize.audit.release import Release, Seen, manageable
-from harmonize.rows import Array, Rows
+from harmonize.audit.release import Observed, Release, subsample
+from harmonize.core.rows import Array, Rows
 
 ON_LABELS = ("logistic", "lookup")  # on a few labels, no model can do better than counting
 ENOUGH_ROWS = 10_000  # for an attacker: the paper's auxiliary rows. With fewer we use more folds
@@ -59,10 +59,10 @@ def attacks(release: Release, secret: int) -> Iterator[tuple[str, list[Fold]]]:
     r, target = release, release.target[release.scored]
     x, truth = target.rows.features, target.truth.secrets[secret]
     others, auxiliary, queried = (
-        s and s[manageable(s.rows)] for s in (r.others, r.auxiliary, r.queried)
+        s and s[subsample(s.rows)] for s in (r.others, r.auxiliary, r.queried)
     )
 
-    def known(*sources: Seen | None) -> list[Known]:
+    def known(*sources: Observed | None) -> list[Known]:
         return [(s.rows.features, s.truth.secrets[secret]) for s in sources if s]
 
     if others:
@@ -106,7 +106,7 @@ def attack_folds(release: Release) -> Array | None:
 
 def folds_of(rows: Rows, count: int) -> Array:
     """A fold for each row. A person's rows share one."""
-    return rows.lottery(np.random.default_rng(count)) % count
+    return rows.random_ranks(np.random.default_rng(count)) % count
 
 
 def folded(
@@ -133,7 +133,7 @@ def folded(
     ]
 
 
-def proxy(others: Seen, secret: int, guessed_utility: Array) -> list[Fold]:
+def proxy(others: Observed, secret: int, guessed_utility: Array) -> list[Fold]:
     """Read the secret off a prediction of the utility label."""
     guessed, known = one_hot(guessed_utility[:, None], others.truth.utility[:, None])
     return folded(guessed, [(known, others.truth.secrets[secret])], only=ON_LABELS)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harmonize.audit.metrics import Score, counts_of, interval, numbered
-from harmonize.errors import InputError
-from harmonize.rows import Array
+from harmonize.common.errors import InputError
+from harmonize.common.metrics import Score, counts_of, interval, numbered
+from harmonize.core.rows import Array
 
 TELLING_ROWS = 20  # a cell with fewer labelled rows is too noisy to be named the most revealing
 
@@ -111,8 +111,3 @@ def allowed(limits: Array) -> Score:
 
     limits = limits[limits[:, 0] > 0].astype(float)
     return Score(most(*limits.T), most(*(limits / limits[:, :1]).T) / len(limits))
-
-
-def odds_limits(base: Array, odds: float) -> Array:
-    """Each base rate, beside the rates at which its odds are divided and multiplied by `odds`."""
-    return np.column_stack([base * f / (1 - base + base * f) for f in (1, 1 / odds, odds)])

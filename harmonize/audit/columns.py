@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from harmonize.audit.fidelity import ks_distance
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 CROWD = 10  # people: no figure rests on fewer
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)

@@ -12,10 +12,10 @@ from harmonize.audit.analysts import PAPER_MODELS
 from harmonize.audit.attacks import MAX_FOLDS, ORDER, attack_folds, folds_of
 from harmonize.audit.certificate import CellRates, Certificate, allowed, cell_rates, certify
 from harmonize.audit.exposure import Exposure, Source, by_view, exposure
-from harmonize.audit.metrics import Score, accuracies, auroc, best_rule, guessing
 from harmonize.audit.release import Release
 from harmonize.audit.scores import COLUMNS, Answers, Key, score
-from harmonize.rows import Array
+from harmonize.common.metrics import Score, accuracies, auroc, best_rule, guessing
+from harmonize.core.rows import Array
 
 
 class Leak(NamedTuple):

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harmonize.audit.certificate import odds_limits
-from harmonize.audit.metrics import interval, numbered
-from harmonize.rows import Array
+from harmonize.common.metrics import interval, numbered, odds_limits
+from harmonize.core.rows import Array
 
 ODDS = 3.0  # a row exposes its person if it multiplies the odds of a class by so much
 CUTS = (ODDS, 4.5, 7.0, 12.0, 30.0, 100.0)  # on the odds that an attacker predicts

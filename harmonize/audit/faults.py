@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from harmonize.audit.columns import CROWD, Column
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 SHRUNK = 0.5  # of a column's standard deviation
 MOVED = 0.15  # a distance between columns, or a change of a correlation

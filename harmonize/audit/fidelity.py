@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from harmonize.audit.analysts import Problem, predict
-from harmonize.audit.metrics import auroc
+from harmonize.common.metrics import auroc
+from harmonize.core.rows import Array, Rows
 from harmonize.data.tables.codec import WIDE
-from harmonize.rows import Array, Rows
 
 ROWS, COLUMNS = 50_000, 256  # a larger table is measured on a random part; a wide one, on WIDE
 LEARNED, SCORED = 3000, 6000  # rows that an analyst learns from, and is scored on

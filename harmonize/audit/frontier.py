@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from harmonize.errors import InputError
-from harmonize.nn.classifiers import fit_classifiers, probabilities
-from harmonize.rows import Array
+from harmonize.common.classifiers import fit_classifiers, probabilities
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Array
 
 PRICES = np.tan(np.linspace(-1.55, 1.55, 311))
 

@@ -7,7 +7,7 @@ from scipy.special import digamma
 from scipy.stats import entropy
 
 from harmonize.audit.analysts import Problem, predict
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 K = 3  # neighbours
 

@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from harmonize.audit.training import SMALL, WIDE, Query, Training
-from harmonize.nn.classifiers import fit_classifiers, probabilities
-from harmonize.rows import Array
+from harmonize.common.classifiers import fit_classifiers, probabilities
+from harmonize.core.rows import Array
 
 Predictor = Callable[[Query], Array]  # class probabilities
 PENALTY = 0.01  # on the logistic model's squared coefficients: scikit-learn's C = 100

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 from scipy.spatial import KDTree
 
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 NARROW = 20  # columns, up to which a k-d tree is quickest
 DISTRICT = 400  # rows

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from harmonize.audit.analysts import MODELS
-from harmonize.rows import Array, Labels, Rows
+from harmonize.core.rows import Array, Labels, Rows
 
 MAX_ROWS = 50_000  # that an attack takes from any one source, or is scored on
 MAX_NUMBERS = 12_000_000  # in those rows, so that wide vectors fit in memory
@@ -17,7 +17,7 @@ CHECKED_ROWS = 12_000  # where an exact count bounds the attacks, and they only 
 
 
 @dataclass(frozen=True)
-class Seen:
+class Observed:
     """Rows as an attacker sees them, beside the protected group's labels on them."""
 
     rows: Rows
@@ -36,12 +36,12 @@ class Seen:
 class Release:
     """One group's release. An attack that needs something which is None is not tried."""
 
-    target: Seen  # the rows on which it is scored, as published
-    raw: Seen | None = None  # those rows before the mechanism, for cross-fitted attacks
-    others: Seen | None = None  # the public rows of the groups that hold its labels
-    auxiliary: Seen | None = None  # the attacker's own raw rows
-    queried: Seen | None = None  # those rows after the mechanism
-    unseen: Seen | None = None  # one row each of people whom the fit never saw, as published
+    target: Observed  # the rows on which it is scored, as published
+    raw: Observed | None = None  # those rows before the mechanism, for cross-fitted attacks
+    others: Observed | None = None  # the public rows of the groups that hold its labels
+    auxiliary: Observed | None = None  # the attacker's own raw rows
+    queried: Observed | None = None  # those rows after the mechanism
+    unseen: Observed | None = None  # one row each of people whom the fit never saw, as published
     cross_fit: bool = False  # whether the attacker also learns from the rest of `target`
     whole: bool = False  # whether `target` is the published file itself
     counted: bool = False  # whether its own people are counted by cell, in place of a certificate
@@ -58,7 +58,7 @@ class Release:
     @cached_property
     def scored(self) -> Array | slice:
         """The rows of `target` that are attacked: all of them, unless they are very many."""
-        return manageable(self.target.rows, CHECKED_ROWS if self.counted else MAX_ROWS)
+        return subsample(self.target.rows, CHECKED_ROWS if self.counted else MAX_ROWS)
 
     @cached_property
     def classes(self) -> list[int]:
@@ -70,14 +70,14 @@ class Release:
     def wants(self, *attacks: str) -> bool:
         return self.attacks is None or any(attack in self.attacks for attack in attacks)
 
-    def views(self, seen: Seen) -> Array | None:
+    def views(self, seen: Observed) -> Array | None:
         """All that a published row can tell, if the mechanism has cells."""
         if seen.cells is None or self.synthetic:
             return seen.cells
         return np.column_stack([seen.cells, seen.rows.published])
 
 
-def manageable(rows: Rows, most: int = MAX_ROWS) -> Array | slice:
+def subsample(rows: Rows, most: int = MAX_ROWS) -> Array | slice:
     """All the rows, or a random choice of as many as an attack can take."""
     most = min(most, max(MAX_NUMBERS // max(rows.features.shape[1], 1), MIN_ROWS))
     if len(rows) <= most:

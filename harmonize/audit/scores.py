@@ -8,9 +8,9 @@ import numpy as np
 
 from harmonize.audit.analysts import MODELS, PAPER_MODELS, predict
 from harmonize.audit.attacks import Fold, attacks, folded, proxy
-from harmonize.audit.metrics import accuracies, auroc
-from harmonize.audit.release import Release, manageable
-from harmonize.rows import Array
+from harmonize.audit.release import Release, subsample
+from harmonize.common.metrics import accuracies, auroc
+from harmonize.core.rows import Array
 
 IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh
 COLUMNS = [
@@ -72,7 +72,7 @@ def score(releases: Mapping[Key, Release], seed: int) -> dict[Key, Answers]:
 
 def _questions(key: Hashable, release: Release) -> Iterator[tuple[Question, list[Fold]]]:
     if release.others and release.wants("paper"):
-        others = release.others[manageable(release.others.rows)]
+        others = release.others[subsample(release.others.rows)]
         x, known = release.target.rows.features, (others.rows.features, others.truth.utility)
         folds = folded(x[release.scored], [known], only=PAPER_MODELS)
         yield Question(key, "utility", 0, "paper"), folds

@@ -12,11 +12,11 @@ from harmonize.audit.analysts import Problem, predict
 from harmonize.audit.columns import Column, Compared
 from harmonize.audit.faults import faults
 from harmonize.audit.fidelity import Fidelity, correlations, fidelity
-from harmonize.audit.metrics import auroc
+from harmonize.common.metrics import auroc
+from harmonize.core.rows import Array, Rows
 from harmonize.data.dataset import Classes
 from harmonize.data.scaler import Scaler
 from harmonize.data.tables.codec import WIDE
-from harmonize.rows import Array, Rows
 
 ROWS, CELLS = 50_000, 1_000_000  # a larger table is compared on a random sample of its rows
 COLUMNS, VECTOR_COLUMNS = 200, 16  # and on evenly spaced columns; of vectors, on few
@@ -63,7 +63,7 @@ class Skill:
 
 
 @dataclass(frozen=True)
-class Carried:
+class Transfer:
     """A model for one published label, trained on one table and scored on other people's rows."""
 
     label: str
@@ -91,7 +91,7 @@ class Statistics:
     columns: list[Compared]
     correlations: list[Correlation]
     regression: Regression | None
-    carried: list[Carried]
+    carried: list[Transfer]
     copies: Copies
     problems: list[str]
 
@@ -182,7 +182,7 @@ def least_squares(x: Array, y: Array, persons: Array) -> list[Estimate]:
 
 def _carried(
     raw: Rows, published: Rows, labels: Sequence[Classes], rng: np.random.Generator
-) -> list[Carried]:
+) -> list[Transfer]:
     held, order = raw.held_out(0.5, rng), rng.permutation(len(raw))
     learned, scored = order[~held[order]][:MODEL_ROWS], order[held[order]][:MODEL_ROWS]
     x = [side.features[rows] for side in (raw, published) for rows in (learned, scored)]
@@ -202,7 +202,7 @@ def _carried(
             for (_, b), answer in zip(ways, answers, strict=True)
         ]
         carried.append(
-            Carried(label.column, model, float(np.bincount(y[1]).max() / len(y[1])), *skills)
+            Transfer(label.column, model, float(np.bincount(y[1]).max() / len(y[1])), *skills)
         )
     return carried
 

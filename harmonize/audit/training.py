@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 
 from harmonize.audit.nearest import nearest
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 SMALL = 3000  # rows: up to here every row is kept, and trees are grown without economy
 COPIES = 4  # of a row that repeats: enough that a random half of the table still holds it

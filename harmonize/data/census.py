@@ -7,7 +7,7 @@ import pandas as pd
 import pooch
 import requests
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 
 URL = (
     "https://raw.githubusercontent.com/bishwasmandal246/uae-pupet/"

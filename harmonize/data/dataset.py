@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from harmonize.rows import Array, Labels, Rows
+from harmonize.core.rows import Array, Labels, Rows
 
 PAPER_PEOPLE = 72_000
 MAX_CLASSES = 20  # in a label

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables.table import as_categorical, kind_of
-from harmonize.errors import InputError
 
 
 @dataclass(frozen=True)

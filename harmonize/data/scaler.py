@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from harmonize.errors import InputError
-from harmonize.rows import Array
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Array
 
 CHUNK = 4096  # rows at a time, so that no float64 copy of a wide table is made
 

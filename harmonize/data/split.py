@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Encoding, Rows, join
 from harmonize.data.dataset import Dataset
 from harmonize.data.scaler import Scaler
 from harmonize.data.tables import Codec
-from harmonize.errors import InputError
-from harmonize.rows import Encoding, Rows, join
 
 AUXILIARY_SHARE = 10 / 72  # of a single table, as in the paper
 RESERVED_SHARE = 0.3  # of a group whose rows must judge another group's release
@@ -47,7 +47,7 @@ def split(dataset: Dataset, seed: int, people: int | None = None) -> Split:
     for name, rows in groups.items():
         if any(owner != name and owner not in further for owner in rows.labels):
             reserve = min(round(RESERVED_SHARE * rows.people), MAX_RESERVED)
-            groups[name] = replace(rows, reserved=rows.lottery(rng) < reserve)
+            groups[name] = replace(rows, reserved=rows.random_ranks(rng) < reserve)
 
     codec = _fit_encoding(join([rows.shared for rows in groups.values()]), dataset.scaling)
     groups = {name: rows.encoded(codec) for name, rows in groups.items()}
@@ -81,7 +81,7 @@ def deal(dataset: Dataset, seed: int, people: int | None = None) -> tuple[dict[s
     aside = min(round(AUXILIARY_SHARE * people), MAX_RESERVED) if needed else 0
     if len(names) == 1 and people == whole.people and not aside:
         return {names[0]: replace(whole, name=names[0])}, whole[:0]
-    place = whole.lottery(np.random.default_rng(seed))
+    place = whole.random_ranks(np.random.default_rng(seed))
     order = np.argsort(place, kind="stable")
     ends = [*np.linspace(0, people - aside, len(names) + 1).round()[1:], people]
     *parts, auxiliary, _ = np.split(order, np.searchsorted(place[order], ends))

@@ -11,8 +11,8 @@ from typing import Annotated, Literal
 import typer
 from filelock import FileLock, Timeout
 
+from harmonize.common.errors import InputError
 from harmonize.data.census import CensusUnavailable
-from harmonize.errors import InputError
 from harmonize.experiments import notebooks, readme, results, search, sources, tables, views
 from harmonize.experiments.cache import Cache, write
 from harmonize.experiments.plan import SIZES, STUDY_SEEDS, Plan, Size

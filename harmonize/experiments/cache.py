@@ -14,11 +14,11 @@ from typing import Any
 import cloudpickle
 import xgboost
 
-from harmonize.files import atomic
+from harmonize.common.files import atomic
 
 PACKAGE, STANDARD_LIBRARY = Path(__file__).parents[1], Path(inspect.__file__).parent
 # What cannot change a score. A task's own module, in experiments/, is added to its key alone.
-PRESENTATION = ("experiments", "study", "sanitize.py", "files.py", "errors.py", "__init__.py")
+PRESENTATION = ("experiments", "study", "sanitize.py", "__init__.py")
 LIBRARIES = ("concept-erasure", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
 

@@ -9,13 +9,13 @@ from sklearn.manifold import TSNE
 from harmonize.audit import information
 from harmonize.audit.fidelity import fidelity
 from harmonize.audit.frontier import frontier, posteriors
-from harmonize.audit.metrics import guessing
+from harmonize.common.metrics import guessing
+from harmonize.core.mechanism import Mechanism
+from harmonize.core.rows import Rows, join
+from harmonize.core.sharing import publish
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import Evidence, split
 from harmonize.experiments.training import Fitted, Tables
-from harmonize.mechanisms.base import Mechanism
-from harmonize.rows import Rows, join
-from harmonize.sharing import publish
 
 LABELS = ("private", "utility")
 PER_COLUMN_NUMBERS = 48_000  # in the rows that the per-column estimate takes

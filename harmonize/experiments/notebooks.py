@@ -16,7 +16,7 @@ from nbconvert import HTMLExporter
 from tqdm import tqdm
 from traitlets.config import Config
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 from harmonize.experiments.cache import write
 from harmonize.experiments.runner import HEARTBEAT
 

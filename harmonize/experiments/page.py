@@ -13,7 +13,7 @@ from IPython import get_ipython
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from harmonize.errors import InputError, choices
+from harmonize.common.errors import InputError, choices
 from harmonize.experiments import sources, tables
 from harmonize.experiments.cache import PACKAGE, Cache, write
 from harmonize.experiments.plan import STUDY_SEEDS, Size

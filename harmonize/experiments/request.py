@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 from harmonize.experiments import results, sources
 from harmonize.experiments.cache import code_digest, versions
 from harmonize.experiments.pipeline import compute

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from joblib import cpu_count
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 from harmonize.experiments.cache import write
 from harmonize.experiments.plan import ADVERSARIAL, RAW, Size
 

@@ -17,9 +17,9 @@ from joblib import effective_n_jobs
 from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
+from harmonize.common.threads import own_threads
 from harmonize.experiments.cache import Cache, code_digest, own_code, versions
-from harmonize.threads import own_threads
 
 HEARTBEAT = 3  # seconds between updates of the progress bar
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 from harmonize.audit.analysts import PAPER_MODELS
 from harmonize.audit.evaluation import Evaluation, evaluate
-from harmonize.audit.metrics import counts_of, numbered
+from harmonize.audit.publishing import Published, releases
 from harmonize.audit.release import Release
+from harmonize.common.metrics import counts_of, numbered
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import split
 from harmonize.experiments.training import Fitted, Tables
-from harmonize.release import Published, releases
 
 DEPTHS: dict[str, dict[str, Any]] = {
     "counts": {"attacks": ["labels_only"]},  # what counting by cell gives, and the utility

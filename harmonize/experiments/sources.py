@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from harmonize.common.errors import InputError, choices
+from harmonize.core.mechanism import is_built_in
 from harmonize.data.census import load_census
 from harmonize.data.dataset import Dataset
 from harmonize.data.synthetic import make_synthetic
-from harmonize.errors import InputError, choices
 from harmonize.experiments.cache import own_code
 from harmonize.mechanisms import registry
-from harmonize.mechanisms.base import is_built_in
 
 PAPER_DATASETS = {"census": load_census, "synthetic": make_synthetic}
 

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from harmonize.audit.analysts import round_scorer
+from harmonize.core.adversarial import GENERATOR, LOG_EVERY, Adversarial
+from harmonize.core.mechanism import Context, FitArguments, Mechanism
+from harmonize.core.rows import Rows
+from harmonize.core.sharing import Sharing, share_many
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import split
-from harmonize.mechanisms.adversarial import GENERATOR, LOG_EVERY, Adversarial
-from harmonize.mechanisms.base import Context, FitArguments, Mechanism
-from harmonize.rows import Rows
-from harmonize.sharing import Sharing, share_many
 
 Fitted = Mapping[tuple[str, str], Sharing]  # by mechanism and setting
 Tables = dict[str, pd.DataFrame]
@@ -22,7 +23,8 @@ def fit(
 ) -> dict[int, Sharing]:
     """Algorithm 2, for each seed."""
     studies = [list(split(dataset, seed).groups.values()) for seed in seeds]
-    return dict(zip(seeds, share_many(studies, mechanism, seeds, validate=validate), strict=True))
+    found = share_many(studies, mechanism, seeds, validate=validate, scorer=round_scorer)
+    return dict(zip(seeds, found, strict=True))
 
 
 def fit_unified(

@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import stats
 
 from harmonize.audit.analysts import PAPER_MODELS
-from harmonize.audit.metrics import retained, tradeoff
 from harmonize.audit.scores import IMBALANCE
+from harmonize.common.metrics import retained, tradeoff
 from harmonize.experiments.plan import MEASUREMENTS, RAW
 
 VARIANT = ["dataset", "mechanism", "setting"]

@@ -1,8 +1,8 @@
 """Sanitizers, all behind one protocol."""
 
+from harmonize.core.adversarial import ALFR, UAEPUPET
+from harmonize.core.mechanism import MECHANISMS, Context, Dial, Mechanism
 from harmonize.mechanisms import baselines
-from harmonize.mechanisms.adversarial import ALFR, UAEPUPET
-from harmonize.mechanisms.base import MECHANISMS, Context, Mechanism
 from harmonize.mechanisms.certified import Certified
 from harmonize.mechanisms.lookalike import Lookalike
 
@@ -12,6 +12,7 @@ __all__ = [
     "UAEPUPET",
     "Certified",
     "Context",
+    "Dial",
     "Lookalike",
     "Mechanism",
     "baselines",

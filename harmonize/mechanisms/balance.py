@@ -19,7 +19,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 CHUNK = 1024  # rows at a time, so that their probabilities stay in the processor's cache
 

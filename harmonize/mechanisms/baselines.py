@@ -9,11 +9,11 @@ import torch
 from sklearn.feature_selection import mutual_info_classif
 from sklearn.linear_model import RidgeClassifier
 
-from harmonize.audit.metrics import auroc
-from harmonize.errors import InputError
-from harmonize.mechanisms.base import Context, Mechanism, key_of, table_rng
-from harmonize.nn.classifiers import fit_classifiers, probabilities
-from harmonize.rows import Array, Labels, Rows
+from harmonize.common.classifiers import fit_classifiers, probabilities
+from harmonize.common.errors import InputError
+from harmonize.common.metrics import auroc
+from harmonize.core.mechanism import Context, Mechanism, key_of, table_rng
+from harmonize.core.rows import Array, Labels, Rows
 
 SAMPLE = 10_000  # rows on which a baseline measures anything
 

@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from harmonize.errors import InputError
+from harmonize.common.classifiers import probabilities
+from harmonize.common.errors import InputError
+from harmonize.common.threads import each
+from harmonize.core.mechanism import Context, FitArguments, Mechanism, key_of, row_uniforms
+from harmonize.core.rows import Array, Labels, Rows, join
 from harmonize.mechanisms.balance import Cells, Population
-from harmonize.mechanisms.base import Context, FitArguments, Mechanism, key_of, row_uniforms
 from harmonize.mechanisms.embedding import Embedding
 from harmonize.mechanisms.placement import MIN_PEOPLE, Goal, Placement, rates_of
 from harmonize.mechanisms.posteriors import fit_posteriors
-from harmonize.nn.classifiers import probabilities
-from harmonize.rows import Array, Labels, Rows, join
-from harmonize.threads import each
 
 BLOCK = 4096  # rows described at a time
 EMBEDDING_ROWS = 20_000

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from harmonize.audit.metrics import counts_of
+from harmonize.common.metrics import counts_of
+from harmonize.core.mechanism import Context, table_rng
+from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.tables.codec import Codec
 from harmonize.data.tables.coders import CategoryCoder
-from harmonize.mechanisms.base import Context, table_rng
 from harmonize.mechanisms.cells import CellMechanism, pack
 from harmonize.mechanisms.placement import SLACK, Budget, Goal
 from harmonize.mechanisms.posteriors import fit_posteriors
-from harmonize.rows import Array, Labels, Rows
 
 PEOPLE_PER_CELL = 120  # on average: small tables get fewer cells
 MAX_PUBLISHED = 32  # combinations of published labels; rarer ones are pooled

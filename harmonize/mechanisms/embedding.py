@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from harmonize.core.rows import Array
 from harmonize.mechanisms.posteriors import principal_axes
-from harmonize.rows import Array
 
 AXES = 48  # features count through at most so many principal components
 CLEAR = 0.35  # the variance of the probabilities of a balanced label that is easy to predict

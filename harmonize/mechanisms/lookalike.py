@@ -9,15 +9,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from harmonize.audit.certificate import odds_limits
+from harmonize.common.metrics import odds_limits
+from harmonize.core.mechanism import Context, row_uniforms
+from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.scaler import Scaler
 from harmonize.mechanisms.balance import transport
-from harmonize.mechanisms.base import Context, row_uniforms
 from harmonize.mechanisms.cells import CellMechanism
 from harmonize.mechanisms.placement import STIFFNESS, Cap, Goal
 from harmonize.mechanisms.posteriors import WIDE
 from harmonize.mechanisms.synthesis import synthesize
-from harmonize.rows import Array, Labels, Rows
 
 CERTIFYING = 3 / 7  # people who certify a release, for each whom it learns from
 AIM = 0.94  # of the log of `odds`: the rest is left for the errors of the posteriors
@@ -74,6 +74,9 @@ class Lookalike(CellMechanism, name="lookalike"):
             return rows.encoding.decode(self.rows_[dealt]), self.codes_[dealt]
         table = pd.read_parquet(io.BytesIO(self.table_.data), use_threads=False)
         return table.iloc[dealt].reset_index(drop=True), self.codes_[dealt]
+
+    def promised_odds(self) -> float:
+        return self.odds
 
     def check_parameters(self) -> None:
         self._require("odds", 1 <= self.odds < np.inf, "1 or more")

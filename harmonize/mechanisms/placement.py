@@ -11,10 +11,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.cluster import kmeans_plusplus
 
-from harmonize.audit.certificate import odds_limits
+from harmonize.common.metrics import odds_limits
+from harmonize.core.rows import Array
 from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.embedding import Embedding
-from harmonize.rows import Array
 
 MIN_PEOPLE = 20  # in any cell
 SHAPING_ROWS = 12_000

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.stats import chi2
 from sklearn.utils.extmath import randomized_svd
 
-from harmonize.nn.classifiers import fit_classifiers, probabilities
-from harmonize.rows import Array
+from harmonize.common.classifiers import fit_classifiers, probabilities
+from harmonize.core.rows import Array
 
 WIDE, COMPONENTS = 256, 64  # rows wider than the first are reduced to the second
 SAMPLE = 5000  # rows from which columns and components are chosen

@@ -5,8 +5,8 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any
 
-from harmonize.errors import InputError, choices, suggest
-from harmonize.mechanisms.base import MECHANISMS, Mechanism
+from harmonize.common.errors import InputError, choices, suggest
+from harmonize.core.mechanism import MECHANISMS, Mechanism
 
 ENTRY_POINTS = "harmonize.mechanisms"
 

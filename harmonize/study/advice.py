@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import ceil, pi, sqrt
 
 from harmonize.audit.evaluation import Skill
-from harmonize.study.evidence import Basis
+from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.shift import Shift
 from harmonize.study.verdict import DOUBT, FEW_CLASS_ROWS, MARGIN
@@ -59,7 +59,7 @@ def _loss(u: Usefulness, edge: float, raw_edge: float) -> str:
     )
 
 
-def cautions(name: str, basis: Basis, findings: list[Finding], views: int) -> Iterator[str]:
+def cautions(name: str, basis: Assumptions, findings: list[Finding], views: int) -> Iterator[str]:
     """What limits the worth of one group's figures. `views` counts its cells, with their labels."""
     for label, how in basis.disputed.items():
         yield (

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 from harmonize.study import stored
 from harmonize.study.auditing import Audit, Rule, audit_files
 from harmonize.study.inputs import load

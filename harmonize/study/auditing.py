@@ -10,18 +10,19 @@ import numpy as np
 import pandas as pd
 
 from harmonize.audit.attacks import ORDER
-from harmonize.audit.certificate import odds_limits
 from harmonize.audit.evaluation import evaluate
-from harmonize.audit.release import Release, Seen
+from harmonize.audit.publishing import own_predictions
+from harmonize.audit.release import Observed, Release
+from harmonize.common.errors import InputError
+from harmonize.common.files import atomic
+from harmonize.common.metrics import odds_limits
+from harmonize.common.threads import own_threads
+from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.dataset import MAX_CLASSES, Classes
 from harmonize.data.tables import Codec, ReadOptions, Table, match_name
 from harmonize.data.tables.table import kind_of
-from harmonize.errors import InputError
-from harmonize.files import atomic
-from harmonize.release import own_predictions
-from harmonize.rows import Array, Labels, Rows
 from harmonize.study import advice, figures
-from harmonize.study.evidence import Basis
+from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import require_people
 from harmonize.study.labels import classify, parse_rule
@@ -32,7 +33,6 @@ from harmonize.study.report import render, summary, write_report
 from harmonize.study.sources import person_keys, read, require_column, summarize
 from harmonize.study.spec import Label, validated
 from harmonize.study.vectors import read_vectors
-from harmonize.threads import own_threads
 
 MAX_NAMED = 60  # columns that are each tried alone, to say which one exposes people
 
@@ -84,7 +84,7 @@ def audit_files(
         raise InputError("Two labels come from one column. Give each its own.")
     held = Labels.of([codes for _, codes in secrets], labels[-1][1])
     complete = np.min([codes for _, codes in labels], axis=0) >= 0
-    seen = Seen(_as_rows(published.frame, persons), held, cells)[complete]
+    seen = Observed(_as_rows(published.frame, persons), held, cells)[complete]
     require_people(seen.rows, "The release")
 
     if (lined_up := in_step(published.frame, frame, sure=rows is not None)) is False:
@@ -102,7 +102,7 @@ def audit_files(
         limits=[odds_limits(rate, odds) for rate in rates] if odds else (),
         attacks=["adaptive", ORDER],
     )
-    basis = Basis(repeats=seen.rows.people < len(seen), unlike_rows=lined_up is False)
+    basis = Assumptions(repeats=seen.rows.people < len(seen), unlike_rows=lined_up is False)
     with own_threads():
         found = _judged(
             target, [label for label, _ in secrets], useful[0] if useful else None, basis
@@ -166,7 +166,7 @@ def _as_rows(table: pd.DataFrame, persons: Array | None) -> Rows:
 
 
 def _judged(
-    release: Release, secrets: Sequence[Classes], utility: Classes | None, basis: Basis
+    release: Release, secrets: Sequence[Classes], utility: Classes | None, basis: Assumptions
 ) -> figures.Json:
     seen, columns = release.target, list(release.target.rows.labels)
     if utility:  # a release may hold this label itself, which is no prediction
@@ -174,7 +174,7 @@ def _judged(
         rest = (
             _as_rows(seen.rows.table.drop(columns=copy), seen.rows.persons) if copy else seen.rows
         )
-        release = replace(release, predictions=own_predictions(Seen(rest, seen.truth)))
+        release = replace(release, predictions=own_predictions(Observed(rest, seen.truth)))
     found = evaluate({"release": release}, seed=0)["release"]
     limits: Sequence[Array | None] = release.limits or [None for _ in secrets]
     people = found.attacker_rows * seen.rows.people // len(seen)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kruskal
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Array, Rows
 from harmonize.data.dataset import Interests
 from harmonize.data.tables.table import kind_of
-from harmonize.errors import InputError
-from harmonize.rows import Array, Rows
 
 RECORD_WORDS = r"(^| )(id|uuid|nbr|no|nr|num|number|ssn|mrn|e ?mail|phone|account)$"
 NAME_WORDS = r"(^| )((first|last|sur|fore|given|family|full|f|l)?name|first|last|given)( |$)"

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 
 app = typer.Typer(
     help="Publish groups' tables so that each keeps one label predictable and another hidden.",
@@ -107,8 +107,8 @@ def apply(
     """Sanitize new rows with a fitted mechanism."""
     import numpy as np
 
+    from harmonize.common.files import atomic
     from harmonize.data.tables import write_csv
-    from harmonize.files import atomic
     from harmonize.study import stored
     from harmonize.study.output import require_free_file
 

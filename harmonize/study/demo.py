@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 
 STUDY = """\
 # Two hospitals. Each file holds the other hospital's two labels, and not its own.

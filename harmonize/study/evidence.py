@@ -7,7 +7,7 @@ from harmonize.study.shift import Shift, disagreements, tell_apart
 
 
 @dataclass(frozen=True)
-class Basis:
+class Assumptions:
     """How far the rows behind a group's figures can speak for the group."""
 
     evidence: str = "own_rows"  # or "audit_file", or "other_groups"
@@ -25,16 +25,16 @@ class Basis:
         return bool(self.disputed) or bool(borrowed and borrowed.told_apart)
 
 
-def basis_of(inputs: Inputs, name: str) -> Basis:
+def basis_of(inputs: Inputs, name: str) -> Assumptions:
     """Compare the group with every set of rows that its figures are borrowed from."""
     groups, evidence = inputs.split.groups, inputs.split.evidence[name]
     group, interests, seed = groups[name], inputs.dataset.interests, inputs.study.seed
     repeats = group.people < len(group)
     if interests[name].own_labels:
-        return Basis(repeats=repeats)
+        return Assumptions(repeats=repeats)
     each_has = (len(group) / group.people) / (len(evidence.scored) / evidence.scored.people)
     shift = tell_apart(group, inputs.known(name), interests, seed)
-    basis = Basis(
+    basis = Assumptions(
         evidence.source,
         own_labels=False,
         groups=shift,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from harmonize.audit.evaluation import Skill
-from harmonize.audit.metrics import Score
+from harmonize.common.metrics import Score
 from harmonize.study.advice import raw_skill
-from harmonize.study.evidence import Basis
+from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.verdict import judge, worst
 
@@ -82,7 +82,7 @@ def utility_figures(u: Usefulness) -> Json:
     return figures
 
 
-def shift_figures(basis: Basis) -> Json:
+def shift_figures(basis: Assumptions) -> Json:
     return {
         "groups": basis.groups and asdict(basis.groups),
         "audit_file": basis.audit_file and asdict(basis.audit_file),

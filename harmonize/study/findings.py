@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from harmonize.audit.evaluation import Evaluation, Secret
 from harmonize.audit.exposure import Exposure
-from harmonize.audit.metrics import Score
+from harmonize.common.metrics import Score
+from harmonize.core.rows import Array
 from harmonize.data.dataset import Classes
-from harmonize.rows import Array
-from harmonize.study.evidence import Basis
+from harmonize.study.evidence import Assumptions
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Finding:
 
     label: Classes
     secret: Secret
-    basis: Basis
+    basis: Assumptions
     attacker_people: int
     published: Sequence[str]  # the names of the labels that are published with each row
     synthetic: bool = False

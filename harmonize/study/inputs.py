@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Array, Labels, Rows, join
+from harmonize.core.sharing import holders
 from harmonize.data.dataset import Dataset, Interests
 from harmonize.data.split import Split, deal, split
 from harmonize.data.tables import match_name
 from harmonize.data.tables.spelling import listing
-from harmonize.errors import InputError
-from harmonize.rows import Array, Labels, Rows, join
-from harmonize.sharing import holders
 from harmonize.study import checks
 from harmonize.study.labels import classify
 from harmonize.study.sources import File, columns_of, read_files, require_column

@@ -7,12 +7,12 @@ from itertools import combinations, pairwise
 import numpy as np
 import pandas as pd
 
+from harmonize.common.errors import InputError, suggest
+from harmonize.core.rows import Array
 from harmonize.data.dataset import MAX_CLASSES, Classes
 from harmonize.data.tables import match_name, match_value
 from harmonize.data.tables.spelling import counted
 from harmonize.data.tables.table import as_categorical, kind_of, number_text
-from harmonize.errors import InputError, suggest
-from harmonize.rows import Array
 from harmonize.study.spec import Label
 
 MIN_CLASS_ROWS = 10  # a rarer class can be neither learned nor audited, and would name its people

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2_contingency
 
-from harmonize.audit.metrics import counts_of
+from harmonize.common.errors import InputError
+from harmonize.common.metrics import counts_of
+from harmonize.core.rows import Array
 from harmonize.data.tables import ReadOptions, match_name
 from harmonize.data.tables.table import as_categorical, kind_of
-from harmonize.errors import InputError
-from harmonize.rows import Array
 from harmonize.study.checks import LEVEL, binned
 from harmonize.study.sources import read
 

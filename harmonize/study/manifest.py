@@ -12,7 +12,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 
 FORMAT_VERSION = 2
 MANIFEST = Path("restricted", "manifest.json")

@@ -9,18 +9,18 @@ from scipy.stats.contingency import association
 from harmonize.audit.analysts import PAPER_MODELS
 from harmonize.audit.attacks import ENOUGH_ROWS
 from harmonize.audit.evaluation import Evaluation, evaluate
-from harmonize.audit.metrics import counts_of
-from harmonize.audit.release import manageable
+from harmonize.audit.publishing import Published, own_predictions, releases
+from harmonize.audit.release import subsample
 from harmonize.audit.statistics import Statistics, compare
+from harmonize.common.metrics import counts_of
+from harmonize.common.threads import each
+from harmonize.core.rows import Rows, join
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
-from harmonize.release import Published, own_predictions, releases
-from harmonize.rows import Rows, join
-from harmonize.study.evidence import Basis, basis_of
+from harmonize.study.evidence import Assumptions, basis_of
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import Inputs
 from harmonize.study.overview import published_labels
-from harmonize.threads import each
 
 TIED = 0.3  # Cramér's V between a utility label and a secret
 
@@ -30,7 +30,7 @@ class Measured:
     """All that is known about one group's release."""
 
     release: Published
-    basis: Basis
+    basis: Assumptions
     secrets: list[Finding]
     utility: Usefulness
     statistics: Statistics
@@ -54,7 +54,7 @@ def _unprotected(inputs: Inputs) -> dict[str, Published]:
     untouched = dict.fromkeys(inputs.split.groups, Identity())
     raw = releases(inputs.split, untouched, ["paper"], PAPER_MODELS)
     for name in (name for name, release in raw.items() if release.others is None):
-        target = raw[name].target[manageable(raw[name].target.rows, 2 * ENOUGH_ROWS)]
+        target = raw[name].target[subsample(raw[name].target.rows, 2 * ENOUGH_ROWS)]
         predictions = own_predictions(target)
         raw[name] = replace(
             raw[name], target=target, raw=None, attacks=["adaptive"], predictions=predictions
@@ -103,7 +103,7 @@ def _measured(
     return Measured(release, basis, secrets, utility, statistics)
 
 
-def _strangers(inputs: Inputs, name: str, basis: Basis) -> Rows | None:
+def _strangers(inputs: Inputs, name: str, basis: Assumptions) -> Rows | None:
     """People like the group's, but not in it. Others would make any release look close to it."""
     others = [rows for other, rows in inputs.split.groups.items() if other != name]
     if others and (inputs.dataset.whole or (basis.groups and not basis.groups.told_apart)):

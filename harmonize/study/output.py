@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from harmonize.errors import InputError
-from harmonize.files import sweep
+from harmonize.common.errors import InputError
+from harmonize.common.files import sweep
 from harmonize.study.manifest import MANIFEST, read_manifest
 
 ADD_UP = (

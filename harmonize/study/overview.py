@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from harmonize.core.rows import Array
 from harmonize.data.dataset import Classes
-from harmonize.rows import Array
 from harmonize.study.inputs import Inputs
 
 

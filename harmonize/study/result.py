@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonize.audit.metrics import numbered
+from harmonize.audit.analysts import round_scorer
+from harmonize.common.files import atomic
+from harmonize.common.metrics import numbered
+from harmonize.common.threads import own_threads
+from harmonize.core.rows import Array, Rows
+from harmonize.core.sharing import share
 from harmonize.data.tables import write_csv
-from harmonize.files import atomic
 from harmonize.mechanisms.registry import name_of
-from harmonize.rows import Array, Rows
-from harmonize.sharing import share
 from harmonize.study import advice, figures, stored
 from harmonize.study.inputs import Inputs
 from harmonize.study.labels import rule_text
@@ -27,7 +29,6 @@ from harmonize.study.overview import describe, published_labels
 from harmonize.study.report import render, summary, write_report
 from harmonize.study.sanitizer import Sanitizer, secret_order
 from harmonize.study.verdict import worst
-from harmonize.threads import own_threads
 
 SAMPLE_ROWS = 200  # on which a saved mechanism must repeat the fitted one
 FEW_TO_IMITATE, NEAR = 500, 0.6  # people; the share of synthetic rows nearer to them than to others
@@ -83,7 +84,7 @@ def run_study(
     mechanism = study.build_mechanism()
     with own_threads(), np.errstate(over="ignore", invalid="ignore"):  # divergence has its message
         progress(f"Fitting {name_of(mechanism)} for {', '.join(groups)} ...")
-        sharing = share(list(groups.values()), mechanism, study.seed, secret)
+        sharing = share(list(groups.values()), mechanism, study.seed, secret, round_scorer)
         progress("Attacking what would be published ...")
         measured = measure(inputs, sharing.mechanisms)
     audit = {

@@ -10,17 +10,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from harmonize.common.errors import InputError, suggest
+from harmonize.common.threads import own_threads
+from harmonize.core.rows import Array, Encoding, Rows
 from harmonize.data.tables import Codec, ReadOptions, match_name
 from harmonize.data.tables.spelling import listing, quoted
-from harmonize.errors import InputError, suggest
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
-from harmonize.rows import Array, Encoding, Rows
 from harmonize.study.inputs import Inputs
 from harmonize.study.output import ADD_UP
 from harmonize.study.sources import carry, person_keys, read
 from harmonize.study.vectors import VectorType, read_vectors
-from harmonize.threads import own_threads
 
 SPELLING = {"types", "exact", "missing", "date_order", "placeholder_dates"}  # hold in any file
 

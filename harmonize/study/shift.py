@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.stats import chi2_contingency, mannwhitneyu
 
 from harmonize.audit.analysts import Problem, predict
-from harmonize.audit.metrics import auroc, counts_of
-from harmonize.audit.release import manageable
+from harmonize.audit.release import subsample
+from harmonize.common.metrics import auroc, counts_of
+from harmonize.core.rows import Array, Rows, join
 from harmonize.data.dataset import Interests
-from harmonize.rows import Array, Rows, join
 from harmonize.study.checks import LEVEL, binned
 
 MAX_PEOPLE = 10_000  # from each side
@@ -89,7 +89,7 @@ def _relation_differs(
 
 
 def _people(rows: Rows, seed: int) -> Rows:
-    rows = rows[manageable(rows)] if rows.persons is None else rows
+    rows = rows[subsample(rows)] if rows.persons is None else rows
     return rows[rows.one_each(np.random.default_rng([seed, 2]))[:MAX_PEOPLE]]
 
 

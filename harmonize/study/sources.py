@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from harmonize.common.errors import InputError, suggest
+from harmonize.core.rows import Array
 from harmonize.data.tables import ReadOptions, Table, align, match_name, read_table, tidy
 from harmonize.data.tables.spelling import listing
 from harmonize.data.tables.table import as_categorical, kind_of
-from harmonize.errors import InputError, suggest
-from harmonize.rows import Array
 from harmonize.study.spec import Source, Study
 from harmonize.study.vectors import VectorType, read_vectors
 

@@ -21,11 +21,11 @@ from pydantic import (
     model_validator,
 )
 
+from harmonize.common.errors import InputError, suggest
+from harmonize.core.rows import Array
 from harmonize.data.dataset import MAX_CLASSES
 from harmonize.data.tables import ReadOptions
-from harmonize.errors import InputError, suggest
 from harmonize.mechanisms import Mechanism, registry
-from harmonize.rows import Array
 
 MAX_GROUPS, MAX_SECRETS = 10, 10
 GROUP_NAME = re.compile(r"\w[\w -]{0,63}")  # becomes a file name

@@ -10,11 +10,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors import numpy as tensors
 
+from harmonize.common.errors import InputError, suggest
+from harmonize.core.rows import Rows
 from harmonize.data.scaler import Scaler
 from harmonize.data.tables import Codec, ReadOptions
-from harmonize.errors import InputError, suggest
 from harmonize.mechanisms import Mechanism, registry
-from harmonize.rows import Rows
 from harmonize.study.manifest import intact, read_manifest, write_manifest
 from harmonize.study.sanitizer import Sanitizer
 from harmonize.study.vectors import VectorType
@@ -84,7 +84,7 @@ def require_same(fitted: Sanitizer, release: Path, rows: Rows) -> None:
         cells = [
             s.mechanism.assign(rows.features, rows.persons)
             for s in (fitted, saved)
-            if hasattr(s.mechanism, "assign")
+            if s.mechanism.has_cells
         ]
         if same and (not cells or np.array_equal(*cells)):
             return

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Array
 from harmonize.data.dataset import MAX_VECTOR
-from harmonize.errors import InputError
-from harmonize.rows import Array
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from harmonize.audit.attacks import ORDER
 from harmonize.audit.certificate import CellRates
-from harmonize.audit.metrics import Score
-from harmonize.rows import Array
+from harmonize.common.metrics import Score
+from harmonize.core.rows import Array
 from harmonize.study.findings import Finding
 
 MARGIN = 0.02  # an attack this close to the floor counts as no leak ...

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables import spelling
 from harmonize.data.tables.table import Note, Table, as_categorical, categorical, kind_of
-from harmonize.errors import InputError
 
 Columns = dict[str, pd.Series]  # one column, by the name of each table that has it
 Notes = dict[str, list[str]]

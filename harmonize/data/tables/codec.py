@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter, ValidationError
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables.coders import CategoryCoder, NumberCoder
 from harmonize.data.tables.limits import check_limit
 from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import match_name, suggestion
 from harmonize.data.tables.table import as_categorical, kind_of
-from harmonize.errors import InputError
 
 FORMAT = 1
 MIN_COUNT = 5  # a category that fewer people have is never decoded

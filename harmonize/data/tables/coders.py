@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import fold_number, fold_value
 from harmonize.data.tables.table import as_categorical, kind_of
-from harmonize.errors import InputError
 
 WITHHELD = "(withheld)"  # stands for a column that has no value common enough to release
 HEAVY_TAIL = 5.0  # standard deviations from the mean, beyond which tails are compressed

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables import dates, spelling
 from harmonize.data.tables.grid import SPACE, cell_text
 from harmonize.data.tables.numerals import matches, parse_numbers, units
 from harmonize.data.tables.options import ReadOptions
 from harmonize.data.tables.table import Note, categorical
 from harmonize.data.tables.writer import unescape
-from harmonize.errors import InputError
 
 GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"}
 # Gaps among numbers and dates, but real categories among words.

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pyreadstat
 from python_calamine import SheetVisibleEnum, load_workbook
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables.grid import ROWS, Grid, cell_text
 from harmonize.data.tables.limits import check_limit, check_shape
 from harmonize.data.tables.options import ReadOptions
@@ -21,7 +22,6 @@ from harmonize.data.tables.sources import SIZE, choose
 from harmonize.data.tables.spelling import listing
 from harmonize.data.tables.table import Note
 from harmonize.data.tables.text import check_western, decode
-from harmonize.errors import InputError
 
 STATISTICAL: dict[str, Any] = {
     "Stata": pyreadstat.read_dta,

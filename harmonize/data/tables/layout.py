@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables.grid import Grid, commonest
 from harmonize.data.tables.header import FIGURE, guess_header
 from harmonize.data.tables.options import ReadOptions
 from harmonize.data.tables.spelling import counted, fold_value, listing
-from harmonize.errors import InputError
 
 SAMPLE_ROWS, FOOTER_ROWS = 300, 20
 REMARK = re.compile(r"#|\*|(sources?|notes?):|\(\d+ rows")

@@ -1,6 +1,6 @@
 """How large a table may be."""
 
-from harmonize.errors import InputError
+from harmonize.common.errors import InputError
 
 LIMITS = {
     "rows": 5_000_000,

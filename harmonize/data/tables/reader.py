@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables import formats
 from harmonize.data.tables.columns import Column, already_typed
 from harmonize.data.tables.grid import SPACE
@@ -19,7 +20,6 @@ from harmonize.data.tables.spelling import fold_value, match_name, suggestion
 from harmonize.data.tables.table import Note, Table
 from harmonize.data.tables.text import read_delimited
 from harmonize.data.tables.writer import unescape
-from harmonize.errors import InputError
 
 
 def read_table(

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables.limits import LIMITS, check_limit
 from harmonize.data.tables.spelling import listing, match_name
-from harmonize.errors import InputError
 
 SIZE = "bytes when unpacked"
 READ = {

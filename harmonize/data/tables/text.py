@@ -12,10 +12,10 @@ import clevercsv
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from harmonize.common.errors import InputError
 from harmonize.data.tables.grid import ROWS, Grid
 from harmonize.data.tables.limits import check_limit
 from harmonize.data.tables.options import ReadOptions
-from harmonize.errors import InputError
 
 SEPARATORS = ["\t", ";", "|", ","]  # on a tie the first wins: commas turn up inside values most
 SET_ENCODING = 'Save it as UTF-8, or set `encoding`, such as "cp1250", "cp1251" or "gbk".'

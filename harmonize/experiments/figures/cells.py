@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from harmonize.audit.certificate import odds_limits
+from harmonize.common.metrics import odds_limits
 from harmonize.experiments import views
 from harmonize.experiments.figures.style import (
     CHANCE,

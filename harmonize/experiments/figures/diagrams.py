@@ -45,8 +45,8 @@ def setting() -> Figure:
     for raw, sanitizer in zip(raws, reversed(sanitizers), strict=True):
         _arrow(ax, raw, sanitizer, trains=True)
     ax.plot([5.8, 5.8], [0.5, 3.9], color="#999999", linewidth=1)
-    ax.text(2.8, 3.7, "Seen by the trusted third party", ha="center", weight="bold")
-    ax.text(7.8, 3.7, "Seen by everyone", ha="center", weight="bold")
+    ax.text(2.8, 3.7, "Observed by the trusted third party", ha="center", weight="bold")
+    ax.text(7.8, 3.7, "Observed by everyone", ha="center", weight="bold")
     _key(ax)
     return figure
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Array, Rows
 from harmonize.data.scaler import Scaler
 from harmonize.data.tables.codec import WIDE
-from harmonize.errors import InputError
 from harmonize.mechanisms.synthesis.columns import CROWD, Categories, Column, Numbers, column_of
 from harmonize.mechanisms.synthesis.relations import keep_order
 from harmonize.mechanisms.synthesis.trees import LEAF, choose_donors
 from harmonize.mechanisms.synthesis.vectors import draw_vectors
-from harmonize.rows import Array, Rows
 
 __all__ = ["synthesize"]
 

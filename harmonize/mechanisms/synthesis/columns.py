@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from harmonize.core.rows import Array
 from harmonize.data.tables.coders import WITHHELD
-from harmonize.rows import Array
 
 CROWD = 10  # people: a value that fewer hold is rare, and is never copied
 POOLED = 0.02  # of the rows: rare categories that fill more are published as WITHHELD

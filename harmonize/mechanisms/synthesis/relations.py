@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from harmonize.core.rows import Array
 from harmonize.data.tables.coders import WITHHELD
 from harmonize.mechanisms.synthesis.columns import (
     CROWD,
@@ -13,7 +14,6 @@ from harmonize.mechanisms.synthesis.columns import (
     blur,
     first_rows,
 )
-from harmonize.rows import Array
 
 RULE = 0.9  # of the rows, whose category must settle another column for that to be a rule
 SLIPS = 0.01  # of the rows, in which two dates may be out of order by mistake

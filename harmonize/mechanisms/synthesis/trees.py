@@ -11,9 +11,9 @@ import pandas as pd
 import xgboost
 from sklearn.tree import DecisionTreeRegressor
 
+from harmonize.core.rows import Array
 from harmonize.mechanisms.synthesis.columns import CROWD, Categories, Column, Numbers, first_rows
 from harmonize.mechanisms.synthesis.relations import follow_rule
-from harmonize.rows import Array
 
 LEAF = 20  # people
 TREE_PEOPLE = 12_000  # from whom a tree is grown; all the others then join its leaves

@@ -5,8 +5,8 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
+from harmonize.core.rows import Array, Rows
 from harmonize.mechanisms.synthesis.columns import CROWD, blur, is_common
-from harmonize.rows import Array, Rows
 
 COMPONENTS = 64
 SAMPLE = 20_000  # people from whom the Gaussians are fitted

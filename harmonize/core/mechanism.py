@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from harmonize.errors import InputError
-from harmonize.rows import Array, Rows
+from harmonize.core import InputError
+from harmonize.core.rows import Array, Rows
 
 MECHANISMS: dict[str, type["Mechanism"]] = {}
 
@@ -35,6 +35,17 @@ class FitArguments(NamedTuple):
     context: Context
 
 
+class Dial(NamedTuple):
+    """The parameter that trades privacy for utility, and the values that a leaderboard tries.
+
+    The most private value comes first. `fixed` holds other parameters still during that sweep.
+    """
+
+    parameter: str
+    values: Sequence[Any]
+    fixed: Mapping[str, Any] = {}
+
+
 class Mechanism(BaseEstimator):
     """A sanitizer. `class Mine(Mechanism, name="mine")` adds one to `MECHANISMS`.
 
@@ -48,12 +59,15 @@ class Mechanism(BaseEstimator):
     iterative: ClassVar[bool] = False
     several_secrets: ClassVar[bool] = False
     synthetic: ClassVar[bool] = False  # whether `publish` makes up the published labels too
+    has_cells: ClassVar[bool] = False  # true of every class that defines `assign`
+    dial: ClassVar[Dial | None] = None
     rounds: int = 1
     from_releases: bool = True  # False keeps an iterative mechanism to the others' raw rows
     warnings_: Sequence[str] = ()
 
     def __init_subclass__(cls, name: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        cls.has_cells = cls.assign is not Mechanism.assign
         if name is None:
             return
         if name in MECHANISMS and is_built_in(MECHANISMS[name]) and not is_built_in(cls):
@@ -67,6 +81,14 @@ class Mechanism(BaseEstimator):
     def transform(self, X: Array, persons: Array | None = None) -> Array:
         """Sanitize encoded rows. The result has the shape of `X`."""
         raise NotImplementedError
+
+    def assign(self, X: Array, persons: Array | None = None) -> Array:
+        """Each row's cell. Define it only if a released row depends on its cell alone."""
+        raise NotImplementedError
+
+    def promised_odds(self) -> float | None:
+        """The factor by which a cell aims to change a secret's odds at most. Audits check it."""
+        return None
 
     def publish(self, rows: Rows) -> tuple[pd.DataFrame, Array | None]:
         """The sanitized table in the user's columns and, if `synthetic`, its labels' codes."""
@@ -98,7 +120,7 @@ class Mechanism(BaseEstimator):
 
 
 def is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("harmonize.mechanisms.")
+    return kind.__module__.startswith(("harmonize.core.", "harmonize.mechanisms."))
 
 
 def key_of(context: Context) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 Sizes = tuple[int, ...]
 Layers = list[tuple[Tensor, Tensor]]

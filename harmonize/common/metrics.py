@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import beta
 
-from harmonize.rows import Array
+from harmonize.core.rows import Array
 
 Number = TypeVar("Number", float, pd.Series)
 DELTA = 0.0001
@@ -52,6 +52,11 @@ def interval(hits: Array | int, trials: Array | int, risk: float) -> tuple[Array
     low = beta.ppf(risk, np.maximum(hits, 1), trials - hits + 1)
     high = beta.isf(risk, hits + 1, np.maximum(trials - hits, 1))
     return np.where(hits == 0, 0.0, low), np.where(hits == trials, 1.0, high)
+
+
+def odds_limits(base: Array, odds: float) -> Array:
+    """Each base rate, beside the rates at which its odds are divided and multiplied by `odds`."""
+    return np.column_stack([base * f / (1 - base + base * f) for f in (1, 1 / odds, odds)])
 
 
 def auroc(truth: Array, shares: Array) -> float:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from harmonize.errors import InputError
-from harmonize.mechanisms.base import Context, FitArguments, Mechanism, key_of, table_rng
-from harmonize.nn.networks import Adam, Stack, batches, cross_entropy, one_hot, run
-from harmonize.rows import Array
+from harmonize.core import InputError
+from harmonize.core.mechanism import Context, Dial, FitArguments, Mechanism, key_of, table_rng
+from harmonize.core.networks import Adam, Stack, batches, cross_entropy, one_hot, run
+from harmonize.core.rows import Array
 
 GENERATOR = ("encoder", "decoder")  # γ; the adversary is γp and the utility provider γu
 LOG_EVERY = 50
@@ -34,6 +34,7 @@ class Adversarial(Mechanism):
     """
 
     iterative: ClassVar[bool] = True
+    dial = Dial("lambda_p", (30.0, 10.0, 3.0, 1.0, 0.3))
     turns: ClassVar[tuple[tuple[str, ...], tuple[str, ...]]]  # updated when U is true, and false
 
     alpha: float = 1.0

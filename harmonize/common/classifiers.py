@@ -8,9 +8,9 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
-from harmonize.nn.networks import Adam, Stack, cross_entropy, one_hot, run, shuffled
-from harmonize.rows import Array
-from harmonize.threads import each
+from harmonize.common.threads import each
+from harmonize.core.networks import Adam, Stack, cross_entropy, one_hot, run, shuffled
+from harmonize.core.rows import Array
 
 HIDDEN = (64, 64)
 BATCH = 512

@@ -116,14 +116,14 @@ class Rows:
     def people(self) -> int:
         return len(self) if self.persons is None else len(np.unique(self.persons))
 
-    def lottery(self, rng: np.random.Generator) -> Array:
+    def random_ranks(self, rng: np.random.Generator) -> Array:
         """Each person's place in a random order, counted from 0, on every row of that person."""
         person = np.arange(len(self)) if self.persons is None else pd.factorize(self.persons)[0]
         return np.argsort(rng.permutation(self.people))[person]
 
     def held_out(self, share: float, rng: np.random.Generator) -> Array:
         """A mask of about `share` of the people."""
-        return self.lottery(rng) < max(1, round(share * self.people))
+        return self.random_ranks(rng) < max(1, round(share * self.people))
 
     def one_each(self, rng: np.random.Generator) -> Array:
         """The position of one random row of each person, in random order."""

@@ -1,11 +1,11 @@
-"""The one error that users are expected to see."""
+"""The one error that users are expected to see, and hints for its messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from harmonize.core import InputError
 
-class InputError(ValueError):
-    """Bad input. The message names the file, column or key at fault, and the fix."""
+__all__ = ["InputError", "choices", "suggest"]
 
 
 def choices(known: Iterable[str]) -> str:

@@ -8,12 +8,12 @@ import numpy as np
 from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
 from harmonize.audit.attacks import ENOUGH_ROWS, folds_of
 from harmonize.audit.exposure import by_view
-from harmonize.audit.release import Release, Seen, manageable
+from harmonize.audit.release import Observed, Release, subsample
+from harmonize.common.threads import each
+from harmonize.core.mechanism import Mechanism
+from harmonize.core.rows import Array, Rows, join
+from harmonize.core.sharing import holders, publish
 from harmonize.data.split import Split
-from harmonize.mechanisms.base import Mechanism
-from harmonize.rows import Array, Rows, join
-from harmonize.sharing import holders, publish
-from harmonize.threads import each
 
 CONFIDENCE = 0.95  # for all the certificates of one set of releases together
 
@@ -62,13 +62,13 @@ def _release(
 ) -> Published:
     group, evidence = parts.groups[name], parts.evidence[name]
 
-    def sent(rows: Rows) -> Seen:
-        return Seen(publish(mechanism, group, rows), rows.labels[name], _cells(mechanism, rows))
+    def sent(rows: Rows) -> Observed:
+        return Observed(publish(mechanism, group, rows), rows.labels[name], _cells(mechanism, rows))
 
     cells, whole = _cells(mechanism, group), evidence.source == "own_rows"
     truth = evidence.scored.labels[name]
-    target = Seen(public[name], truth, cells) if whole else sent(evidence.scored)
-    auxiliary = evidence.auxiliary and Seen(evidence.auxiliary, evidence.auxiliary.labels[name])
+    target = Observed(public[name], truth, cells) if whole else sent(evidence.scored)
+    auxiliary = evidence.auxiliary and Observed(evidence.auxiliary, evidence.auxiliary.labels[name])
     queried = sent(auxiliary.rows) if auxiliary and (adaptive or cells is not None) else None
     unseen = None
     if evidence.unseen and cells is not None:  # they are the attacker's, or scored
@@ -85,9 +85,9 @@ def _release(
         table = join(
             [_unreserved(public[g.name], g) if scored_there else public[g.name] for g in holding]
         )
-        others = Seen(table, table.labels[name])
+        others = Observed(table, table.labels[name])
         if thorough or cells is not None:
-            wanted = [Seen(public[name], truth, cells), *([] if whole else [target])]
+            wanted = [Observed(public[name], truth, cells), *([] if whole else [target])]
             delivered, *rest = _predictions(mechanism, group, known, wanted)
             predictions = rest[0] if rest else delivered
 
@@ -96,7 +96,7 @@ def _release(
     limits = getattr(mechanism, "limits_", None)
     return Published(
         target=target,
-        raw=None if counted else Seen(evidence.scored, truth),
+        raw=None if counted else Observed(evidence.scored, truth),
         others=others,
         auxiliary=auxiliary or None,
         queried=queried,
@@ -116,7 +116,7 @@ def _release(
 
 
 def _cells(mechanism: Mechanism, rows: Rows) -> Array | None:
-    if not hasattr(mechanism, "assign"):
+    if not mechanism.has_cells:
         return None
     return np.asarray(mechanism.assign(rows.features, rows.persons))
 
@@ -126,7 +126,7 @@ def _unreserved(published: Rows, group: Rows) -> Rows:
 
 
 def _predictions(
-    mechanism: Mechanism, group: Rows, known: Rows, wanted: Sequence[Seen]
+    mechanism: Mechanism, group: Rows, known: Rows, wanted: Sequence[Observed]
 ) -> list[Array]:
     """The utility label of published rows, learned from labelled rows sent the same way.
 
@@ -137,20 +137,20 @@ def _predictions(
         labels = known.labels[group.name].utility
         views = np.concatenate([seen.cells for seen in wanted if seen.cells is not None])
         return np.split(by_view(cells, labels, views, labels.max() + 1), ends)
-    known = known[manageable(known)]
+    known = known[subsample(known)]
     taught = publish(mechanism, group, known).features, known.labels[group.name].utility
     problem = Problem(*taught, np.concatenate([seen.rows.features for seen in wanted]))
     [answer] = predict([problem], 0, PAPER_MODELS)
     return np.split(np.mean(list(answer.values()), axis=0), ends)
 
 
-def own_predictions(seen: Seen) -> Array:
+def own_predictions(seen: Observed) -> Array:
     """The same for rows that hold their own labels. Without cells, each half teaches the other."""
     labels, x = seen.truth.utility, seen.rows.features
     if seen.cells is not None:
         return by_view(seen.cells, labels, seen.cells, labels.max() + 1)
     halves, chances = folds_of(seen.rows, 2), np.zeros((len(x), labels.max() + 1))
-    teachers = [(other := seen[halves != k])[manageable(other.rows, ENOUGH_ROWS)] for k in (0, 1)]
+    teachers = [(other := seen[halves != k])[subsample(other.rows, ENOUGH_ROWS)] for k in (0, 1)]
     problems = [
         Problem(other.rows.features, other.truth.utility, x[halves == k])
         for k, other in enumerate(teachers)

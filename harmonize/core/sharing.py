@@ -1,20 +1,34 @@
 """The data-sharing loop between groups, Algorithm 2 of the paper, and what it publishes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import confusion_matrix
 
-from harmonize.audit.analysts import Problem, predict
-from harmonize.audit.metrics import accuracies
-from harmonize.errors import InputError
-from harmonize.mechanisms.base import Context, FitArguments, Mechanism
-from harmonize.rows import Array, Rows, join
+from harmonize.core import InputError
+from harmonize.core.mechanism import Context, FitArguments, Mechanism
+from harmonize.core.rows import Array, Labels, Rows, join
 
 VALIDATION = 0.1  # of each group's people, kept back to choose the round
-ANALYSTS = ("logistic", "xgboost", "mlp")  # who score each round
-ANALYST_ROWS = 6000
+ANALYST_ROWS = 6000  # that a round's scorer learns from
+
+# From labelled rows to learn from, and sanitized rows with their true labels: leak and utility.
+Scorer = Callable[[Array, Labels, Array, Labels], tuple[float, float]]
+
+
+def linear_scorer(X: Array, known: Labels, test: Array, truth: Labels) -> tuple[float, float]:
+    """A linear model's balanced accuracies. Being reliably wrong about a secret is a leak too."""
+
+    def recalls(labels: Array, true: Array) -> Array:
+        guess = LogisticRegression(class_weight="balanced").fit(X, labels).predict(test)
+        counts = confusion_matrix(true, guess, normalize="true")
+        return counts / len(np.unique(true))
+
+    leak = max(table.max(0).sum() for table in map(recalls, known.secrets, truth.secrets))
+    return float(leak), float(recalls(known.utility, truth.utility).trace())
 
 
 @dataclass(frozen=True)
@@ -39,13 +53,17 @@ class Sharing:
 
 
 def share(
-    groups: Sequence[Rows], mechanism: Mechanism, seed: int, secret: bytes | None = None
+    groups: Sequence[Rows],
+    mechanism: Mechanism,
+    seed: int,
+    secret: bytes | None = None,
+    scorer: Scorer = linear_scorer,
 ) -> Sharing:
     """Fit a copy of `mechanism` for each group, on the rows that hold that group's labels.
 
     Without a `secret` one is derived from the seed, which suits experiments and nothing else.
     """
-    return share_many([groups], mechanism, [seed], secret)[0]
+    return share_many([groups], mechanism, [seed], secret, scorer=scorer)[0]
 
 
 def share_many(
@@ -54,6 +72,7 @@ def share_many(
     seeds: Sequence[int],
     secret: bytes | None = None,
     validate: bool = False,
+    scorer: Scorer = linear_scorer,
 ) -> list[Sharing]:
     """`share` for several seeds in step, so that their networks can be trained as one stack.
 
@@ -78,8 +97,9 @@ def share_many(
                 if mechanism.iterative and mechanism.from_releases:
                     rows = loop.shared[name]
                     loop.latest[name] = fitted.transform(rows.features, rows.persons)
-        if validate:
-            _validate(loops)
+        for loop in loops if validate else ():
+            for name in names:
+                loop.validate(name, scorer)
     return [Sharing(loop.rounds, pd.DataFrame(loop.history)) for loop in loops]
 
 
@@ -137,25 +157,13 @@ class _Loop:
         context = Context(seed, self.secret, self.groups[name], others)
         return FitArguments(X, labels.private, labels.utility, context)
 
-    def problems(self, name: str) -> list[tuple[Problem, Array]]:
-        """The paper's attack and the utility, on held-back rows that carry this group's labels."""
+    def validate(self, name: str, scorer: Scorer) -> None:
+        """Score the round's mechanism on held-back rows that carry this group's labels."""
         X, private, utility, context = self.arguments(name)
         held = join([self.held[rows.name] for rows in context.others])
         test = self.rounds[-1][name].transform(held.features, held.persons)
         rows = np.random.default_rng(context.seed).permutation(len(X))[:ANALYST_ROWS]
-        truth = held.labels[name]
-        pairs = (private, truth.private), (utility, truth.utility)
-        return [(Problem(X[rows], known[rows], test, True), true) for known, true in pairs]
-
-
-def _validate(loops: Sequence[_Loop]) -> None:
-    """Record the round's best balanced accuracies. Being reliably wrong counts as a leak."""
-    cases = [(loop, name, loop.problems(name)) for loop in loops for name in loop.groups]
-    answers = iter(predict([p for *_, pair in cases for p, _ in pair], 0, ANALYSTS))
-    for loop, name, pair in cases:
-        private, utility = (
-            max(accuracies(truth, shares.argmax(1))[score] for shares in next(answers).values())
-            for (_, truth), score in zip(pair, ("leak_balanced", "balanced_accuracy"), strict=True)
+        leak, use = scorer(X[rows], Labels(private, utility)[rows], test, held.labels[name])
+        self.history.append(
+            {"round": len(self.rounds), "group": name, "private": leak, "utility": use}
         )
-        row = {"round": len(loop.rounds), "group": name, "private": private, "utility": utility}
-        loop.history.append(row)

@@ -1,0 +1,1 @@
+"""What the mechanisms and the audit share: errors, files, threads, classifiers and metrics."""

@@ -1,1 +1,0 @@
-"""Stacked networks, which the mechanisms and the audit both use."""
