@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from harmonize.core import InputError
+
 Array = NDArray[Any]
 
 
@@ -66,6 +68,18 @@ class Rows:
         persons: Array | None = None,
     ) -> Self:
         return cls(name, np.zeros((len(table), 0), np.float32), labels, persons, table)
+
+    @classmethod
+    def from_arrays(cls, name: str, features: Array, labels: Mapping[str, Labels]) -> Self:
+        """Rows whose features are numbers already, each column of a spread near 1."""
+        X = np.asarray(features, np.float32)
+        if X.ndim != 2 or not np.isfinite(X).all():
+            raise InputError(f"The features of {name!r} must be a matrix of finite numbers.")
+        for codes in (c for held in labels.values() for c in (*held.secrets, held.utility)):
+            if len(codes) != len(X) or codes.dtype.kind not in "biu" or (codes < 0).any():
+                raise InputError(f"Each label on {name!r} needs a code (0, 1, ...) for every row.")
+        coded = {k: Labels(v.private.astype(int), v.utility.astype(int)) for k, v in labels.items()}
+        return cls(name, X, coded, None, pd.DataFrame(X))
 
     def encoded(self, codec: Encoding) -> Self:
         return replace(self, features=codec.encode(self.table), codec=codec)
