@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from harmonize.common.metrics import counts_of
-from harmonize.core.mechanism import Context, table_rng
+from harmonize.core.mechanism import Context, Dial, table_rng
 from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.tables.codec import Codec
 from harmonize.data.tables.coders import CategoryCoder
@@ -30,6 +30,8 @@ class Certified(CellMechanism, name="certified"):
     The budget is met under fitted posteriors. What holds without them is the certificate, which
     `harmonize.audit.certificate` computes from `assign`.
     """
+
+    dial = Dial("budget", (0.02, 0.042, 0.07, 0.092), {"given_labels": False})
 
     budget: float = 0.012
     cells: int = 112
