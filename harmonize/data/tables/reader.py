@@ -99,7 +99,8 @@ def _typed(
             typed[column.name] = column.categories()
         notes += column.notes
     notes = [n for n in notes if not (isinstance(n, Note) and n.column in spared)]
-    return Table(pd.DataFrame(typed), notes, frozenset(options.exact))
+    cells = pd.DataFrame(columns, copy=False).reset_index(drop=True)
+    return Table(pd.DataFrame(typed), notes, frozenset(options.exact), cells)
 
 
 def _by_name(frame: pd.DataFrame, unused: list[str], notes: list[str]) -> dict[str, pd.Series]:

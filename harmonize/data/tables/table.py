@@ -30,6 +30,7 @@ class Table:
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     exact: frozenset[str] = frozenset()  # columns whose spellings must not be merged
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)  # as written, before any cleaning
 
     def without(self, columns: Iterable[str]) -> "Table":
         """The other columns. No note remains about a column that the result does not have."""

@@ -1,0 +1,44 @@
+"""Whole numbers may be amounts, or codes such as an industry's, between which nothing lies."""
+
+import numpy as np
+import pandas as pd
+
+from harmonize.core.rows import Array
+from harmonize.data.crowd import CROWD
+
+FEW = 20  # distinct numbers
+RARE_SHARE = 0.02  # of the rows; so few can move to a common value and leave the column as it was
+
+
+def may_be_codes(values: Array) -> bool:
+    """Whether whole numbers repeat so much that we can publish only values that people hold.
+
+    That is safe for codes, and costs an amount next to nothing. The commonest value is not
+    counted, since a column of zeros says nothing of the amounts between them.
+    """
+    distinct, counts = _whole_numbers(values)
+    if not len(counts) or counts.max() < CROWD:
+        return False
+    rare = counts[counts < CROWD].sum() / max(counts.sum() - counts.max(), 1)
+    return len(distinct) <= FEW or bool(rare <= RARE_SHARE and not _round(distinct))
+
+
+def are_codes(values: Array) -> bool:
+    """Whether whole numbers repeat and yet leave most of their range empty, as amounts do not."""
+    distinct, counts = _whole_numbers(values)
+    if not FEW < len(distinct) <= counts.sum() / 4 or _round(np.repeat(distinct, counts)):
+        return False
+    low, high = np.nanquantile(values, [0.1, 0.9])
+    step = pd.Series(np.diff(distinct)).mode()[0]
+    return bool(np.count_nonzero((low <= distinct) & (distinct <= high)) * step < (high - low) / 2)
+
+
+def _whole_numbers(values: Array) -> tuple[Array, Array]:
+    """The distinct values and their counts, or none if any has a fraction."""
+    known = values[~np.isnan(values)]
+    return np.unique(known[:0] if (known % 1).any() else known, return_counts=True)
+
+
+def _round(values: Array) -> bool:
+    """People give amounts in round hundreds."""
+    return bool(np.mean(values % 100 == 0) > 0.5)
