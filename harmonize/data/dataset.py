@@ -47,6 +47,8 @@ class Dataset:
     audit: Mapping[str, Rows] = field(default_factory=dict)  # further labelled people, by group
     scaling: str | None = None  # for a `Scaler`; None encodes each column by its type
     people: int | None = None  # of `whole`, in a split that names no number; None is all of them
+    weight: str | None = None  # the column of the tables that holds survey weights
+    rules: tuple[str, ...] = ()  # that the user says every row obeys
 
     @classmethod
     def of_paper(cls, name: str, table: pd.DataFrame) -> Self:
@@ -62,7 +64,8 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """A checksum of all that a split depends on."""
-        digest = hashlib.sha256(repr((self.interests, self.scaling, self.people)).encode())
+        settings = self.interests, self.scaling, self.people, self.weight, self.rules
+        digest = hashlib.sha256(repr(settings).encode())
         for part in self._parts():
             digest.update(np.ascontiguousarray(part).data)
         return digest.hexdigest()

@@ -49,7 +49,7 @@ def split(dataset: Dataset, seed: int, people: int | None = None) -> Split:
             reserve = min(round(RESERVED_SHARE * rows.people), MAX_RESERVED)
             groups[name] = replace(rows, reserved=rows.random_ranks(rng) < reserve)
 
-    codec = _fit_encoding(join([rows.shared for rows in groups.values()]), dataset.scaling)
+    codec = _fit_encoding(join([rows.shared for rows in groups.values()]), dataset)
     groups = {name: rows.encoded(codec) for name, rows in groups.items()}
     further = {name: rows.encoded(codec) for name, rows in further.items()}
     evidence = {}
@@ -104,7 +104,9 @@ def _reserved_for(name: str, groups: Mapping[str, Rows]) -> Rows:
     return join([rows[rows.reserved] for rows in holders if rows.reserved is not None])
 
 
-def _fit_encoding(rows: Rows, scaling: str | None) -> Encoding:
-    if scaling:
-        return Scaler.fit(rows.table, scaling)
-    return Codec.fit(rows.table, rows.persons, tail=TAIL)
+def _fit_encoding(rows: Rows, dataset: Dataset) -> Encoding:
+    features = rows.table.drop(columns=dataset.weight or [])
+    if dataset.scaling:
+        return Scaler.fit(features, dataset.scaling)
+    codec = Codec.fit(features, rows.persons, tail=TAIL)
+    return replace(codec, weight=dataset.weight, rules=dataset.rules)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from harmonize.common.metrics import odds_limits
-from harmonize.core.mechanism import Context, row_uniforms
+from harmonize.core.mechanism import Context, Dial, row_uniforms
 from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.scaler import Scaler
 from harmonize.mechanisms.balance import transport
@@ -37,6 +37,7 @@ class Lookalike(CellMechanism, name="lookalike"):
     """
 
     synthetic = True
+    dial = Dial("odds", (1.1, 1.2, 1.35, 1.5))
 
     odds: float = 1.5
     cells: int | None = None

@@ -27,6 +27,8 @@ class Codec:
     """Encodes each row on its own, and decodes to the user's names, units and categories."""
 
     coders: list[NumberCoder | CategoryCoder]
+    weight: str | None = None  # the column of survey weights, which is no feature and has no coder
+    rules: tuple[str, ...] = ()  # the user's own, which `harmonize.data.rules` reads
 
     @classmethod
     def fit(
