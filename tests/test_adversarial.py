@@ -23,11 +23,11 @@ from tests.helpers import toy_arguments
 def test_each_step_changes_exactly_the_weights_that_the_algorithm_names(kind, step, changed):
     mechanism, fits, rngs = kind(), [toy_arguments(200)], [np.random.default_rng(0)]
     nets = mechanism.networks(fits, rngs)
-    optimizers, batches = mechanism.optimizers(nets), mechanism.batches(fits, rngs)
-    for earlier in range(2 + step):  # so that momentum could move the wrong weights
-        mechanism.update(nets, optimizers, earlier, next(batches))
+    steps = mechanism.train(nets, mechanism.batches(fits, rngs))
+    for _ in range(2 + step):  # so that momentum could move the wrong weights
+        next(steps)
     before = {name: net.weights.detach().clone() for name, net in nets.items()}
-    mechanism.update(nets, optimizers, 2 + step, next(batches))
+    next(steps)
     assert {name for name, net in nets.items() if not net.weights.equal(before[name])} == changed
 
 
@@ -121,8 +121,7 @@ def test_every_tensor_of_a_step_is_on_the_chosen_device():
         [np.random.default_rng(0)],
     )
     nets = mechanism.networks(fits, rngs)
-    optimizers = mechanism.optimizers(nets)
-    losses = mechanism.update(nets, optimizers, 0, next(mechanism.batches(fits, rngs)))
+    losses = next(mechanism.train(nets, mechanism.batches(fits, rngs)))
     assert losses.is_meta and nets["encoder"].weights.grad.is_meta
 
 

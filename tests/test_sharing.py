@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from harmonize.audit.analysts import round_scorer
 from harmonize.common.errors import InputError
-from harmonize.core.rows import Labels
-from harmonize.core.sharing import Sharing, publish, share, share_many
+from harmonize.core.rows import Labels, Rows
+from harmonize.core.sharing import Sharing, linear_scorer, publish, share, share_many
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import split
 from harmonize.mechanisms import UAEPUPET, Mechanism
@@ -140,3 +141,26 @@ def test_held_out_rows_keep_a_person_together():
     rows = replace(rows_of("a", np.zeros((400, 1)), {}), persons=persons)
     held = rows.held_out(0.2, np.random.default_rng(0))
     assert len(set(persons[held])) == 10 and not set(persons[held]) & set(persons[~held])
+
+
+@pytest.mark.parametrize("scorer", [linear_scorer, round_scorer])
+def test_a_round_of_several_secrets_is_scored_by_the_worst_hidden(scorer):
+    class HidesTheFirst(Spy):
+        several_secrets = True
+
+        def transform(self, X, persons=None):
+            return X * [0, 1, 1]
+
+    x = np.random.default_rng(0).standard_normal((1000, 3))
+    group = rows_of("a", x, {"a": Labels((x[:, :2] > 0) * 1, (x[:, 2] > 0) * 1)})
+    history = share([group], HidesTheFirst(rounds=2), 0, scorer=scorer).history
+    assert len(history) == 2 and history[["private", "utility"]].min(axis=None) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("features", "codes"),
+    [([1, 2], [0, 1]), ([[1], [np.nan]], [0, 1]), ([[1], [2]], [0]), ([[1], [2]], [0.5, 1])],
+)
+def test_arrays_that_are_no_table_are_refused(features, codes):
+    with pytest.raises(InputError, match="'a'"):
+        Rows.from_arrays("a", features, {"b": Labels(np.array(codes), np.array(codes))})

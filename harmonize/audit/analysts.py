@@ -10,12 +10,11 @@ import joblib
 import numpy as np
 
 from harmonize.audit.learners import LEARNERS
-from harmonize.audit.training import WIDE, Training
-from harmonize.common.metrics import accuracies
+from harmonize.audit.training import REDUCE_ABOVE, Training
+from harmonize.common.metrics import PAPER_MODELS, accuracies
 from harmonize.common.threads import each
 from harmonize.core.rows import Array, Labels
 
-PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
 MODELS = (*PAPER_MODELS, "neighbours", "lookup")
 ROUND_MODELS = ("logistic", "xgboost", "mlp")
 ON_ALL_COLUMNS = ("logistic", "mlp", "lookup")  # however many there are
@@ -79,7 +78,7 @@ def _solve(problems: Sequence[Problem], seed: int, scaled: bool = False) -> dict
         mass = training.mass(y, same[0].weighted)
         models = sorted({model for p in same for model in p.only})
         rest = [model for model in models if model not in ON_ALL_COLUMNS]
-        if training.x.shape[1] > WIDE and len(classes) > 1 and rest:
+        if training.x.shape[1] > REDUCE_ABOVE and len(classes) > 1 and rest:
             narrow = training.narrowing(mass)
             known = narrow(training.x)[training.rows]
             seen = {key: narrow(query.x)[query.inverse] for key, query in queries.items()}

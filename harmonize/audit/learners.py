@@ -9,7 +9,7 @@ import xgboost
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from harmonize.audit.training import SMALL, WIDE, Query, Training
+from harmonize.audit.training import REDUCE_ABOVE, SMALL, Query, Training
 from harmonize.common.classifiers import fit_classifiers, probabilities
 from harmonize.core.rows import Array
 
@@ -25,7 +25,7 @@ def logistic(t: Training, mass: Array, seed: int) -> Predictor:
     shares = np.ascontiguousarray(mass.T) / mass.sum()
     weights, penalty = shares.sum(0), PENALTY / float(mass.sum()) * (2 if len(shares) == 2 else 1)
     stretch = (variances + 4 * penalty + 1e-6) ** -0.5
-    rest = stretch.max() if len(axes) > WIDE else 0  # for the axes that were not computed
+    rest = stretch.max() if len(axes) > REDUCE_ABOVE else 0  # for the axes that were not computed
 
     def whiten(w: Array) -> Array:
         return rest * w + (w @ axes * (stretch - rest)) @ axes.T

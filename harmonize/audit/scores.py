@@ -6,13 +6,12 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from harmonize.audit.analysts import MODELS, PAPER_MODELS, predict
+from harmonize.audit.analysts import MODELS, predict
 from harmonize.audit.attacks import Fold, attacks, folded, proxy
 from harmonize.audit.release import Release, subsample
-from harmonize.common.metrics import accuracies, auroc
+from harmonize.common.metrics import IMBALANCE, PAPER_MODELS, accuracies, auroc
 from harmonize.core.rows import Array
 
-IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh
 COLUMNS = [
     "label", "secret", "attack", "model",
     "accuracy", "balanced_accuracy", "leak", "leak_balanced", "auroc",

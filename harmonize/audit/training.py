@@ -14,7 +14,7 @@ from harmonize.core.rows import Array
 
 SMALL = 3000  # rows: up to here every row is kept, and trees are grown without economy
 COPIES = 4  # of a row that repeats: enough that a random half of the table still holds it
-WIDE = 256  # columns: beyond this, trees and neighbours see `narrowing`'s
+REDUCE_ABOVE = 256  # columns: beyond this, trees and neighbours see `narrowing`'s
 COMPONENTS, TELLING = 64, 16  # the principal components and single columns that it keeps
 NEIGHBOURS = 15
 
@@ -73,7 +73,7 @@ class Training:
     @cached_property
     def axes(self) -> tuple[Array, Array]:
         """Principal axes as columns, and their variances: all, or a wide table's leading ones."""
-        if self.x.shape[1] <= WIDE:
+        if self.x.shape[1] <= REDUCE_ABOVE:
             variances, axes = np.linalg.eigh((self.x.T @ self.x).astype(float) / len(self.x))
             return axes.astype(np.float32), variances.clip(0)
         some = self.x[:: 1 + len(self.x) // 8000]

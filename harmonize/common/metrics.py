@@ -10,6 +10,8 @@ from harmonize.core.rows import Array
 
 Number = TypeVar("Number", float, pd.Series)
 DELTA = 0.0001
+PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
+IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh
 
 
 class Score(NamedTuple):

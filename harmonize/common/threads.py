@@ -22,19 +22,30 @@ MAX_CORES = 8  # each job holds its own training rows, so memory grows with the 
 
 _cores = ContextVar("cores", default=1)
 _starting = threading.Lock()
+_holders: list[tuple[threadpool_limits, int]] = []
 
 
 @contextmanager
 def own_threads(cores: int | None = None) -> Iterator[None]:
-    """Give each library one thread and `each` up to `cores`, then restore the caller's settings."""
-    before, token = torch.get_num_threads(), _cores.set(cores or min(cpu_count(), MAX_CORES))
+    """Give each library one thread and `each` up to `cores`, then restore the caller's settings.
+
+    BLAS's limit holds for the whole process, so of overlapping callers the last restores it.
+    """
+    with _starting:
+        before = torch.get_num_threads()
+        _holders.append((threadpool_limits(1, "blas"), before))
+        openmp = threadpool_limits(1, "openmp")
+        torch.set_num_threads(1)
+    token = _cores.set(cores or min(cpu_count(), MAX_CORES))
     try:
-        with threadpool_limits(1):
-            torch.set_num_threads(1)
-            yield
+        yield
     finally:
         _cores.reset(token)
-        torch.set_num_threads(before)
+        with _starting:
+            blas, before = _holders.pop()  # the earliest settings lie at the bottom
+            torch.set_num_threads(before)
+            openmp.restore_original_limits()
+            blas.restore_original_limits()
 
 
 def each(job: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:

@@ -2,25 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
 
 from harmonize.core import InputError
 from harmonize.core.mechanism import Context, Dial, FitArguments, Mechanism, key_of, table_rng
-from harmonize.core.networks import Adam, Stack, batches, cross_entropy, one_hot, run
+from harmonize.core.networks import Stack, batches, cross_entropy, one_hot, run, squared_error
 from harmonize.core.rows import Array
 
-GENERATOR = ("encoder", "decoder")  # γ; the adversary is γp and the utility provider γu
+GENERATOR = ("encoder", "decoder")  # together the paper's f, whose weights are γ
+NETWORKS = (*GENERATOR, "adversary", "provider")  # then s_p and s_u, with weights γp and γu
+MOMENTUM = 0.5  # of Adam; more would make the two players overshoot each other
 LOG_EVERY = 50
 STACK = 32  # copies trained together; more gain nothing and take memory
-
-Loss = Callable[[], Tensor]  # a term is computed only on the turns that use it
 
 
 @dataclass(repr=False, eq=False)
@@ -35,7 +35,7 @@ class Adversarial(Mechanism):
 
     iterative: ClassVar[bool] = True
     dial = Dial("lambda_p", (30.0, 10.0, 3.0, 1.0, 0.3))
-    turns: ClassVar[tuple[tuple[str, ...], tuple[str, ...]]]  # updated when U is true, and false
+    turns: ClassVar[dict[bool, Sequence[str]]]  # the networks that are updated, by the value of U
 
     alpha: float = 1.0
     lambda_p: float = 1.0
@@ -51,10 +51,38 @@ class Adversarial(Mechanism):
     device: str = "cpu"
     from_releases: bool = True
 
+    def train(self, nets: dict[str, Stack], batches: Iterator[list[Tensor]]) -> Iterator[Tensor]:
+        """Algorithm 1, from freshly initialized weights. Each step yields its C, l_p and l_u.
+
+        Every loss is a vector, with one value for each of the copies that are trained together.
+        """
+        encoder, decoder, s_p, s_u = (nets[name] for name in NETWORKS)
+        U = True
+        for step, (X, x_p, x_u, noise) in enumerate(islice(batches, self.steps)):
+            updated = self.turns[U]
+            for name, net in nets.items():
+                net.weights.requires_grad_(name in updated).grad = None
+
+            X_hat = decoder(encoder(X) + noise)  # f(X)
+            C = squared_error(X_hat, X)
+            l_p = cross_entropy(s_p(X_hat), x_p)
+            l_u = cross_entropy(s_u(X_hat), x_u)
+            L = self.alpha * C - self.lambda_p * l_p + self.lambda_u * l_u
+
+            self.objective(U, L, l_p, l_u).sum().backward()
+            for name in updated:
+                rate = self.rate if name in GENERATOR else self.critic_rate
+                nets[name].update(rate * min(1, 2 - 2 * step / self.steps))  # falls from halfway
+            U = not U
+            yield torch.stack([C, l_p, l_u], dim=1).detach()
+
+    def objective(self, U: bool, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
+        """What the networks of `turns[U]` minimize: the branches of Algorithm 1."""
+        raise NotImplementedError
+
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
-        return self.restore(
-            self.fit_copies([FitArguments(X, private, utility, context)])[0].state()
-        )
+        [fitted] = self.fit_copies([FitArguments(X, private, utility, context)])
+        return self.restore(fitted.state())
 
     def fit_copies(self, fits: Sequence[FitArguments]) -> list[Self]:
         """Train the copies in stacks, each of tables that have one shape."""
@@ -64,55 +92,12 @@ class Adversarial(Mechanism):
             alike[X.shape, private.max(), utility.max()].append(i)
         for same in alike.values():
             for stack in np.array_split(same, -(-len(same) // STACK)):
-                fitted.update(zip(stack, self.train([fits[i] for i in stack]), strict=True))
+                some = [fits[i] for i in stack]
+                rngs = [np.random.default_rng(fit.context.seed) for fit in some]
+                nets = self.networks(some, rngs)
+                losses = list(self.train(nets, self.batches(some, rngs)))
+                fitted.update(zip(stack, self.export(nets, losses, some), strict=True))
         return [fitted[i] for i in range(len(fits))]
-
-    def train(self, fits: Sequence[FitArguments]) -> list[Self]:
-        """Algorithm 1, for a stack of copies."""
-        rngs = [np.random.default_rng(fit.context.seed) for fit in fits]
-        nets = self.networks(fits, rngs)
-        optimizers = self.optimizers(nets)
-        log = []
-        for step, batch in zip(range(self.steps), self.batches(fits, rngs), strict=False):
-            losses = self.update(nets, optimizers, step, batch)
-            if losses is not None:
-                log.append(losses)
-        curves = torch.stack(log, dim=1).cpu().numpy()
-        return [self.export(nets, i, curves[i], fits[i].context) for i in range(len(fits))]
-
-    def update(
-        self, nets: dict[str, Stack], optimizers: dict[str, Adam], step: int, batch: list[Tensor]
-    ) -> Tensor | None:
-        """One pass through the algorithm's loop. Every 50th returns each copy's C, l_p and l_u."""
-        turn = self.turns[step % 2]
-        for name, net in nets.items():
-            net.weights.requires_grad_(name in turn).grad = None
-        x, private, utility, noise = batch
-        sanitized = nets["decoder"](nets["encoder"](x) + noise)
-
-        def C() -> Tensor:
-            return mse_loss(sanitized, x, reduction="none").sum((1, 2)) / x[0].numel()
-
-        def l_p() -> Tensor:
-            return cross_entropy(nets["adversary"](sanitized), private)
-
-        def l_u() -> Tensor:
-            return cross_entropy(nets["provider"](sanitized), utility)
-
-        logged = None if step % LOG_EVERY else torch.stack([C(), l_p(), l_u()], dim=1).detach()
-        if "encoder" in turn:
-            L = self.alpha * C() - self.lambda_p * l_p() + self.lambda_u * l_u()
-            L.sum().backward()
-        else:
-            self.critic_loss(l_p, l_u).sum().backward()
-        for name in turn:
-            rate = self.rate if name in GENERATOR else self.critic_rate
-            optimizers[name].step(nets[name].weights.grad, rate * min(1, 2 - 2 * step / self.steps))
-        return logged
-
-    def critic_loss(self, l_p: Loss, l_u: Loss) -> Tensor:
-        """What is minimized on the turn in which the generator rests."""
-        raise NotImplementedError
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
         code = run(self.encoder_, X.astype(np.float32))
@@ -131,13 +116,9 @@ class Adversarial(Mechanism):
             "provider": (columns, 1 + max(int(fit.utility.max()) for fit in fits)),
         }
         return {
-            name: Stack.fresh((first, self.width, self.width, last), rngs, self.device)
+            name: Stack.fresh((first, self.width, self.width, last), rngs, self.device, MOMENTUM)
             for name, (first, last) in ends.items()
         }
-
-    def optimizers(self, nets: dict[str, Stack]) -> dict[str, Adam]:
-        """Adam with little momentum, which would make the two players overshoot each other."""
-        return {name: Adam(net.weights, momentum=0.5) for name, net in nets.items()}
 
     def batches(
         self, fits: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
@@ -153,12 +134,16 @@ class Adversarial(Mechanism):
                     part.normal_(0, self.noise, generator=stream)
             yield [*rows.split(widths, dim=1), noise.to(self.device)]
 
-    def export(self, nets: dict[str, Stack], copy: int, losses: Array, context: Context) -> Self:
-        """One copy's generator, as a fitted mechanism."""
-        state = {f"{name}_": nets[name].export(copy) for name in GENERATOR} | {"losses_": losses}
-        if not all(np.isfinite(array).all() for array in state.values()):
-            raise InputError(f"Training {self.name} diverged. Lower `rate` or `lambda_p`.")
-        return self.copy().restore(state | {"key_": key_of(context)})
+    def export(
+        self, nets: dict[str, Stack], losses: Sequence[Tensor], fits: Sequence[FitArguments]
+    ) -> Iterator[Self]:
+        """Each copy's generator, as a fitted mechanism."""
+        curves = torch.stack(list(losses[::LOG_EVERY]), dim=1).cpu().numpy()
+        for i, fit in enumerate(fits):
+            state = {f"{name}_": nets[name].export(i) for name in GENERATOR}
+            if not all(np.isfinite(array).all() for array in (*state.values(), curves[i])):
+                raise InputError(f"Training {self.name} diverged. Lower `rate` or `lambda_p`.")
+            yield self.copy().restore(state | {"losses_": curves[i], "key_": key_of(fit.context)})
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -179,19 +164,19 @@ class Adversarial(Mechanism):
 class ALFR(Adversarial, name="alfr"):
     """Edwards and Storkey's censored autoencoder: the adversary, then everything else."""
 
-    turns = (("adversary",), (*GENERATOR, "provider"))
+    turns: ClassVar = {True: ["adversary"], False: [*GENERATOR, "provider"]}
 
-    def critic_loss(self, l_p: Loss, l_u: Loss) -> Tensor:
-        return self.lambda_p * l_p()  # −L, less the terms that the adversary cannot move
+    def objective(self, U: bool, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
+        return -L if U else L  # γp maximizes L; then γ and γu minimize it
 
 
 @dataclass(repr=False, eq=False)
 class UAEPUPET(Adversarial, name="uae-pupet"):
     """Mandal, Amariucai and Wei's noisy autoencoder: the generator, then both classifiers."""
 
-    turns = (GENERATOR, ("adversary", "provider"))
+    turns: ClassVar = {True: GENERATOR, False: ["adversary", "provider"]}
 
     noise: float = 0.1
 
-    def critic_loss(self, l_p: Loss, l_u: Loss) -> Tensor:
-        return l_p() + l_u()
+    def objective(self, U: bool, L: Tensor, l_p: Tensor, l_u: Tensor) -> Tensor:
+        return L if U else l_p + l_u  # γ minimizes L; then γp minimizes l_p, and γu minimizes l_u

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from harmonize.core.rows import Array
 
@@ -25,19 +26,44 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
     return torch.from_numpy(a.numpy() @ b.numpy()) if a.is_cpu else a @ b
 
 
+class Adam:
+    """`torch.optim.AdamW` for one tensor, without the bookkeeping that outweighs a small step."""
+
+    def __init__(self, weights: Tensor, momentum: float = 0.9, decay: float = 0.0) -> None:
+        self.weights, self.momentum, self.decay, self.steps = weights.detach(), momentum, decay, 0
+        self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+
+    def step(self, grad: Any, rate: float) -> None:
+        self.steps += 1
+        self.mean.lerp_(grad, 1 - self.momentum)
+        self.square.lerp_(grad * grad, 0.001)
+        root = (1 - 0.999**self.steps) ** 0.5
+        if self.decay:
+            self.weights.mul_(1 - rate * self.decay)
+        size = rate * root / (1 - self.momentum**self.steps)
+        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8 * root), value=-size)
+
+
 @dataclass(frozen=True, eq=False)
 class Stack:
     """Copies of one ReLU network. Row i of `weights` holds all the weights of copy i."""
 
     sizes: Sizes
     weights: Tensor
+    momentum: float = 0.9  # of `update`
 
     @classmethod
-    def fresh(cls, sizes: Sizes, rngs: Sequence[np.random.Generator], device: str = "cpu") -> Self:
+    def fresh(
+        cls,
+        sizes: Sizes,
+        rngs: Sequence[np.random.Generator],
+        device: str = "cpu",
+        momentum: float = 0.9,
+    ) -> Self:
         """One copy for each random stream, initialized as `torch.nn.Linear` does."""
         bounds = np.concatenate([np.full(o * i + o, i**-0.5) for i, o in pairwise(sizes)])
         weights = np.stack([rng.uniform(-bounds, bounds) for rng in rngs])
-        return cls(sizes, torch.tensor(weights, dtype=torch.float32, device=device))
+        return cls(sizes, torch.tensor(weights, dtype=torch.float32, device=device), momentum)
 
     @cached_property
     def layers(self) -> Layers:
@@ -46,6 +72,14 @@ class Stack:
         parts = self.weights.detach().split(lengths, dim=1)
         pairs = zip(parts[::2], parts[1::2], self.sizes[1:], strict=True)
         return [(w.view(len(w), o, -1), b.unsqueeze(2)) for w, b, o in pairs]
+
+    @cached_property
+    def adam(self) -> Adam:
+        return Adam(self.weights, self.momentum)
+
+    def update(self, rate: float) -> None:
+        """One step of Adam, along the gradient that autograd left on the weights."""
+        self.adam.step(self.weights.grad, rate)
 
     def __call__(self, x: Tensor) -> Tensor:
         return _Perceptron.apply(x, self.weights, self)
@@ -93,24 +127,6 @@ class _Perceptron(torch.autograd.Function):
         return *ctx.stack.backward(grads[0].contiguous(), ctx.inputs, *wanted), None
 
 
-class Adam:
-    """`torch.optim.AdamW` for one tensor, without the bookkeeping that outweighs a small step."""
-
-    def __init__(self, weights: Tensor, momentum: float = 0.9, decay: float = 0.0) -> None:
-        self.weights, self.momentum, self.decay, self.steps = weights.detach(), momentum, decay, 0
-        self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
-
-    def step(self, grad: Any, rate: float) -> None:
-        self.steps += 1
-        self.mean.lerp_(grad, 1 - self.momentum)
-        self.square.lerp_(grad * grad, 0.001)
-        root = (1 - 0.999**self.steps) ** 0.5
-        if self.decay:
-            self.weights.mul_(1 - rate * self.decay)
-        size = rate * root / (1 - self.momentum**self.steps)
-        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8 * root), value=-size)
-
-
 def run(network: Array, rows: Array) -> Array:
     """Pass (rows, columns) through an exported network, at the precision of `rows`."""
     start = 1 + int(network[0])
@@ -147,3 +163,8 @@ def one_hot(labels: Array) -> Array:
 def cross_entropy(logits: Tensor, shares: Tensor) -> Tensor:
     """Each copy's mean loss, where `shares` holds the true class of each row as `one_hot` does."""
     return (logits.log_softmax(1) * shares).sum((1, 2)) / -shares.shape[2]
+
+
+def squared_error(output: Tensor, target: Tensor) -> Tensor:
+    """Each copy's mean, over its rows and columns."""
+    return mse_loss(output, target, reduction="none").sum((1, 2)) / target[0].numel()
