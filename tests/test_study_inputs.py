@@ -158,7 +158,7 @@ WARNED = {
         study(*(part.assign(tax=part.income * 0.2) for part in (NORTH, SOUTH))),
         "'tax' all but equals 'income'",
     ),
-    "label gap": (study(NORTH.assign(smoker=NORTH.smoker[3:])), "left out 3 rows with a gap"),
+    "label gap": (study(NORTH.assign(smoker=NORTH.smoker[3:])), "'smoker' has a gap in 3 rows"),
     "rare class": (
         study(NORTH.assign(smoker=["pipe", "pipe", *NORTH.smoker[2:]])),
         "left out 2 rows whose class of 'smoker'",
@@ -201,14 +201,17 @@ def test_a_column_that_is_thrown_away_may_hold_anything():
 )
 def test_label_rules(rule, names, codes):
     column = pd.Series([1, 2, 3, np.nan] * 10, name="x")
-    classes, by_file = classify(Label(column="x", **rule), {"f": column}, "key", [])
+    classes, by_file = classify(Label(column="x", **rule), {"f": column}, "utility", [])
+    assert classes.names == [*names, "(not given)"]
+    assert by_file["f"].tolist() == [*codes[:3], len(names)] * 10
+    classes, by_file = classify(Label(column="x", gaps="drop", **rule), {"f": column}, "key", [])
     assert (classes.names, by_file["f"].tolist()) == (names, codes * 10)
 
 
 def test_a_date_is_cut_as_its_digits():
     column = pd.Series(pd.to_datetime(["2023-12-31", "2024-01-01", "2024-01-02", None] * 10))
-    classes, by_file = classify(Label(column="x", above=20240101), {"f": column}, "key", [])
-    assert (classes.names[1], by_file["f"][:4].tolist()) == (">20240101", [0, 0, 1, -1])
+    classes, by_file = classify(Label(column="x", above=20240101), {"f": column}, "utility", [])
+    assert (classes.names[1], by_file["f"][:4].tolist()) == (">20240101", [0, 0, 1, 2])
 
 
 def test_a_person_is_recognised_however_the_file_writes_them():

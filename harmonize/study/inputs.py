@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from harmonize.common.errors import InputError
 from harmonize.core.rows import Array, Labels, Rows, join
 from harmonize.core.sharing import holders
-from harmonize.data.dataset import Dataset, Interests
+from harmonize.data.dataset import Classes, Dataset, Interests
 from harmonize.data.split import Split, deal, split
 from harmonize.data.tables import match_name
-from harmonize.data.tables.spelling import listing
+from harmonize.data.tables.spelling import counted, listing
 from harmonize.study import checks
 from harmonize.study.labels import classify
 from harmonize.study.sources import File, columns_of, read_files, require_column
@@ -39,6 +40,15 @@ class Inputs:
         groups = self.split.groups
         return join([groups[other] for other in holders(name, list(groups.values()))])
 
+    def published_labels(self, name: str) -> list[Classes]:
+        """The labels in this group's public file, in the order of `Rows.published`."""
+        held = {owner: self.dataset.interests[owner] for owner in self.split.groups[name].labels}
+        return [
+            label
+            for owner, wanted in held.items()
+            for label in (*(wanted.secrets if owner != name else ()), wanted.utility)
+        ]
+
     def file_of(self, name: str, audit: bool = False) -> File | None:
         return next((f for f in self.files if name in f.groups and f.is_audit == audit), None)
 
@@ -51,7 +61,9 @@ def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
     files = read_files(study, warnings)
     interests, labels = _labels(study, files, warnings)
     features = _features(study, files, warnings)
-    rows = {file: _rows(file, features, labels[file]) for file in files}
+    weight = _weight(study, files, warnings)
+    columns = [*features, *filter(None, [weight])]
+    rows = {file: _rows(study, file, columns, labels[file], warnings) for file in files}
     published = [rows[file] for file in files if not file.is_audit]
     for file in (file for file in files if file.is_audit):
         require_people(rows[file], f"`{file.key}` ({file.name})")
@@ -64,6 +76,8 @@ def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
         groups={part.name: part for part in published} if study.file is None else {},
         audit={name: rows[file] for file in files if file.is_audit for name in file.groups},
         scaling=None if files[0].form is None else "z-score",
+        weight=weight,
+        rules=tuple(study.rules),
     )
     groups = dataset.groups if dataset.whole is None else deal(dataset, study.seed)[0]
     for name, group in groups.items():
@@ -75,7 +89,7 @@ def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
         )
     parts = split(dataset, study.seed)
     warnings += checks.overlaps(parts.groups)
-    identifying = {} if dataset.scaling else checks.identifiers(join(published).table, study.person)
+    identifying = checks.identifiers(join(published).table[features], study.person)
     inputs = Inputs(study, dataset, parts, files, list(identifying), warnings)
     warnings += identifying.values()
     for name, wanted in interests.items():
@@ -106,13 +120,11 @@ def _require_distinct_columns(study: Study) -> None:
                 "must be neither published nor read off each other: give each label its own "
                 f"column.{shared if one != other else ''}"
             )
-    unused = {"ignore": study.ignore, "person": [study.person] if study.person else []}
-    for key, columns in unused.items():
-        for _, use, column in uses:
-            if match_name(column, columns):
-                raise InputError(
-                    f"Column {column!r} is both `{use}` and under `{key}`. Choose one."
-                )
+    roles = [(use, column) for _, use, column in uses] + [("weight", study.weight or "")]
+    others = {"ignore": study.ignore, "person": [study.person], "weight": [study.weight]}
+    for (use, column), (key, columns) in product(roles, others.items()):
+        if column and use != key and match_name(column, list(filter(None, columns))):
+            raise InputError(f"Column {column!r} is both `{use}` and under `{key}`. Choose one.")
 
 
 def _labels(
@@ -173,9 +185,10 @@ def _holding(study: Study, name: str, files: Sequence[File], warnings: list[str]
 
 def _features(study: Study, files: Sequence[File], warnings: list[str]) -> list[str]:
     """The columns that are no label and that every group has. Vectors take their place."""
-    labels = [rule.column for group in study.groups.values() for _, rule in group.labels]
+    taken = [rule.column for group in study.groups.values() for _, rule in group.labels]
+    taken += [study.weight] if study.weight else []
     columns = {
-        file: [column for column in file.table.frame if not match_name(column, labels)]
+        file: [column for column in file.table.frame if not match_name(column, taken)]
         for file in files
         if not file.is_audit
     }
@@ -204,12 +217,56 @@ def _features(study: Study, files: Sequence[File], warnings: list[str]) -> list[
     return shared
 
 
-def _rows(file: File, features: list[str], labels: Mapping[str, Labels]) -> Rows:
-    """The file's rows that have a class in every label."""
-    table = file.table.frame[features] if file.vectors is None else file.vectors
+def _weight(study: Study, files: Sequence[File], warnings: list[str]) -> str | None:
+    """The column of survey weights, if the mechanism can publish made-up ones."""
+    if study.weight is None:
+        return None
+    for file in files:
+        require_column(study.weight, "weight", columns_of([file]))
+    name = files[0].find(study.weight)
+    if not study.build_mechanism().synthetic:
+        warnings.append(
+            f"The `weight` {name!r} is neither used nor published: this mechanism keeps each "
+            'person\'s row, and a true weight can identify them. `mechanism = "lookalike"` '
+            "publishes synthetic weights."
+        )
+        return None
+    for file in (file for file in files if not file.is_audit):
+        weights = file.table.frame[name]
+        for fault, rows in {"a gap": weights.isna(), "a negative number": weights < 0}.items():
+            if rows.any():
+                raise InputError(
+                    f"{file.name}: the `weight` {name!r} has {fault} in "
+                    f"{counted(rows.sum(), 'row')}, first in data row {rows.argmax() + 1:,}. Give "
+                    "each a weight, or 0 if it stands for nobody."
+                )
+        if not weights.any():
+            raise InputError(f"{file.name}: the `weight` {name!r} is 0 in every row.")
+        if zeros := (weights == 0).sum():
+            warnings.append(
+                f"{file.name}: the `weight` {name!r} is 0 in {counted(zeros, 'row')}. Such rows "
+                "are protected and imitated like the rest, and count in no weighted figure."
+            )
+    return name
+
+
+def _rows(
+    study: Study, file: File, columns: list[str], labels: Mapping[str, Labels], warnings: list[str]
+) -> Rows:
+    """The file's rows that have a class in every label; with `one_row`, one of each person's."""
+    table = file.table.frame[columns] if file.vectors is None else file.vectors
     rows = Rows.of(file.groups[0], table, labels, file.persons)
     codes = [codes for held in labels.values() for codes in (*held.secrets, held.utility)]
-    return rows[np.min(codes, axis=0) >= 0] if codes and np.min(codes) < 0 else rows
+    if codes and np.min(codes) < 0:
+        rows = rows[np.min(codes, axis=0) >= 0]
+    if study.one_row is None or rows.people == len(rows):
+        return rows
+    warnings.append(
+        f'{file.name}: `one_row = "{study.one_row}"` keeps {rows.people:,} of {len(rows):,} rows.'
+    )
+    if study.one_row == "random":
+        return rows[np.sort(rows.one_each(np.random.default_rng(study.seed)))]
+    return rows[~pd.Series(rows.persons).duplicated(study.one_row).to_numpy()]
 
 
 def require_people(rows: Rows, what: str) -> None:

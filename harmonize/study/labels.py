@@ -9,13 +9,15 @@ import pandas as pd
 
 from harmonize.common.errors import InputError, suggest
 from harmonize.core.rows import Array
+from harmonize.data.crowd import CROWD
 from harmonize.data.dataset import MAX_CLASSES, Classes
 from harmonize.data.tables import match_name, match_value
 from harmonize.data.tables.spelling import counted
 from harmonize.data.tables.table import as_categorical, kind_of, number_text
 from harmonize.study.spec import Label
 
-MIN_CLASS_ROWS = 10  # a rarer class can be neither learned nor audited, and would name its people
+MIN_GAPS = 30  # in a secret: on fewer rows the audit cannot tell how well a class is hidden
+NOT_GIVEN = "(not given)"  # the class of the rows with a gap
 
 
 def parse_rule(text: str, columns: Iterable[str]) -> dict[str, object]:
@@ -50,32 +52,58 @@ def classify(
     name = str(next(iter(columns.values())).name)
     values = _cut(rule, pd.concat(columns.values(), ignore_index=True), key)
     sizes = values.value_counts(sort=False)
-    usable = sizes.index[sizes >= MIN_CLASS_ROWS].tolist()
-    codes = values.cat.set_categories(usable).cat.codes.to_numpy(np.int64)
+    usable = sizes.index[sizes >= CROWD].tolist()  # a rarer class would name its people
+    codes = values.cat.set_categories(usable).cat.codes.to_numpy(np.int64, copy=True)
     ends = np.cumsum([len(column) for column in columns.values()])
     by_file = dict(zip(columns, np.split(codes, ends[:-1]), strict=True))
 
     for file, own in by_file.items():
         if len(np.unique(own[own >= 0])) < 2:
             raise InputError(
-                f"{file}: `{key}` (column {name!r}) has one class or none with {MIN_CLASS_ROWS} "
+                f"{file}: `{key}` (column {name!r}) has one class or none with {CROWD} "
                 "rows or more. A label needs two: check the column, `above` and `one_of`."
             )
-        if gaps := int(columns[file].isna().sum()):
-            warnings.append(
-                f"{file}: left out {counted(gaps, 'row')} with a gap in the label {name!r}."
-            )
-        if rare := int((own < 0).sum()) - gaps:
+        if rare := int((own < 0).sum() - columns[file].isna().sum()):
             warnings.append(
                 f"{file}: left out {counted(rare, 'row')} whose class of {name!r} has fewer than "
-                f"{MIN_CLASS_ROWS} rows. To keep them, pool classes with `one_of`."
+                f"{CROWD} rows. To keep them, pool classes with `one_of`."
             )
     if rule.bins and len(usable) < rule.bins:
         warnings.append(
             f"`{key}`: {name!r} has so many ties that it fills only {len(usable)} bins."
         )
     _require_one_spelling(Classes(name, usable), by_file)
+
+    home, fate = _place_for_gaps(rule, values, secret=not key.endswith("utility"))
+    for file, own in by_file.items():
+        if (gaps := columns[file].isna().to_numpy()).any():
+            warnings.append(f"{file}: {name!r} has a gap in {counted(gaps.sum(), 'row')}. {fate}")
+            if home:
+                usable += [] if home in usable else [home]
+                own[gaps] = usable.index(home)
     return Classes(name, usable), by_file
+
+
+def _place_for_gaps(rule: Label, values: pd.Series, secret: bool) -> tuple[str | None, str]:
+    """The class of the rows that have a gap, if they are kept, and what that means for them."""
+    gaps = values.isna().sum()
+    if rule.gaps == "drop":
+        return None, 'Such rows are left out, as `gaps = "drop"` asks.'
+    if not secret and gaps < CROWD:
+        return None, f"Such rows are left out, since fewer than {CROWD} make no class."
+    if not secret:
+        return NOT_GIVEN, f"Such rows are kept, as the class {NOT_GIVEN!r}."
+    if gaps < MIN_GAPS:
+        return values.mode()[0], (
+            f"Such rows are kept. Fewer than {MIN_GAPS} cannot be audited, so they are counted "
+            "with the commonest class, also where another group publishes this label. No figure "
+            "says whether their answer, or that they gave none, can be read."
+        )
+    return NOT_GIVEN, (
+        f"Such rows are kept, as the class {NOT_GIVEN!r}: that a person gave no answer is hidden "
+        "and measured like any other class. No figure covers the answer that they would have "
+        "given, since no file holds it."
+    )
 
 
 def _cut(rule: Label, column: pd.Series, key: str) -> pd.Series:

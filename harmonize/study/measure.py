@@ -20,7 +20,6 @@ from harmonize.mechanisms.baselines import Identity
 from harmonize.study.evidence import Assumptions, basis_of
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import Inputs
-from harmonize.study.overview import published_labels
 
 TIED = 0.3  # Cramér's V between a utility label and a secret
 
@@ -72,7 +71,7 @@ def _measured(
 ) -> Measured:
     wanted, basis = inputs.dataset.interests[name], basis_of(inputs, name)
     group = inputs.split.groups[name]
-    labels, known = published_labels(inputs, name), inputs.known(name).labels[name]
+    labels, known = inputs.published_labels(name), inputs.known(name).labels[name]
     secrets = [
         Finding(
             label,
@@ -95,7 +94,7 @@ def _measured(
         constant=np.ptp(np.argmax(np.asarray(release.delivered), axis=1)) == 0,
         known_rows=len(known.utility),
         tied_to=wanted.secrets[np.argmax(ties)].column if max(ties) > TIED else None,
-        loosen=next((k for k in ("odds", "budget", "lambda_p") if hasattr(mechanism, k)), None),
+        loosen=mechanism.dial.parameter if mechanism.dial else None,
     )
     strangers = _strangers(inputs, name, basis)
     seed, hidden = inputs.study.seed, inputs.identifying

@@ -10,19 +10,6 @@ from harmonize.data.dataset import Classes
 from harmonize.study.inputs import Inputs
 
 
-def published_labels(inputs: Inputs, name: str) -> list[Classes]:
-    """The labels in this group's public file, in the order of `Rows.published`."""
-    interests = inputs.dataset.interests
-    return [
-        label
-        for owner in inputs.split.groups[name].labels
-        for label in (
-            *(interests[owner].secrets if owner != name else ()),
-            interests[owner].utility,
-        )
-    ]
-
-
 def describe(inputs: Inputs) -> dict[str, Any]:
     """Plain JSON. Class shares are counted on the rows that a group learns from."""
     groups: dict[str, dict[str, Any]] = {}
@@ -34,7 +21,7 @@ def describe(inputs: Inputs) -> dict[str, Any]:
             "people": None if rows.persons is None else rows.people,
             "fitted_rows": len(rows) - (0 if rows.reserved is None else int(rows.reserved.sum())),
             "learn_from": "own" if wanted.own_labels else "others",
-            "publishes": [label.column for label in published_labels(inputs, name)],
+            "publishes": [label.column for label in inputs.published_labels(name)],
             "labels": {
                 "private": secrets[0],
                 "secrets": secrets,

@@ -25,7 +25,7 @@ from harmonize.study.labels import rule_text
 from harmonize.study.manifest import FORMAT_VERSION
 from harmonize.study.measure import Measured, measure
 from harmonize.study.output import ADD_UP, require_free_folder, restrict
-from harmonize.study.overview import describe, published_labels
+from harmonize.study.overview import describe
 from harmonize.study.report import render, summary, write_report
 from harmonize.study.sanitizer import Sanitizer, secret_order
 from harmonize.study.verdict import worst
@@ -108,7 +108,7 @@ def run_study(
         if sanitizer.form:
             vectors[name], table = sanitizer.form.array(table), table[[]]
         codes = found.release.public.published[order].T
-        for label, column in zip(published_labels(inputs, name), codes, strict=True):
+        for label, column in zip(inputs.published_labels(name), codes, strict=True):
             table[label.column] = label.text(column)
         public[name], links[name] = table, _links(found).iloc[order].reset_index(drop=True)
     audit["warnings"].append(ADD_UP)
@@ -187,7 +187,7 @@ def _at_home(inputs: Inputs, name: str, found: Measured) -> str:
     for kind, rule in study.groups[name].labels:
         words += [f"--{kind}", rule_text(rule)]
     words += ["--person", study.person] if study.person else []
-    if found.release.limits and (odds := getattr(study.build_mechanism(), "odds", None)):
+    if odds := study.build_mechanism().promised_odds():
         words += ["--odds", f"{odds:g}"]
     return shlex.join([*words, "--out", f"../{name}-checked"])
 

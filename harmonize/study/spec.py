@@ -76,6 +76,7 @@ class Label(Strict):
     above: Annotated[list[Cut], BeforeValidator(_listed), Field(min_length=1)] | None = None
     bins: int | None = Field(None, ge=2, le=MAX_CLASSES, strict=True)
     one_of: list[str | bool | int | float] | None = Field(None, min_length=1)
+    gaps: Literal["class", "drop"] = "class"  # a gap is one more class, or its row is left out
 
     @model_validator(mode="before")
     @classmethod
@@ -84,10 +85,8 @@ class Label(Strict):
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if (
-            len(given := [f"`{key}`" for key in ("above", "bins", "one_of") if getattr(self, key)])
-            > 1
-        ):
+        given = [f"`{key}`" for key in ("above", "bins", "one_of") if getattr(self, key)]
+        if len(given) > 1:
             raise ValueError(f"give {given[0]} or {given[1]}, not both")
         if self.above and (
             len(self.above) >= MAX_CLASSES or any(a >= b for a, b in pairwise(self.above))
@@ -130,7 +129,11 @@ class Study(Source):
     groups: dict[str, Group]
     audit_file: AuditFile = None
     person: str | None = None
+    one_row: Literal["first", "last", "random"] | None = None  # the row that is kept of a person
+    weight: str | None = None
     ignore: list[str] = []
+    rules: list[str] = []
+    format: Literal["csv", "parquet", "dta", "sav", "xlsx"] = "csv"  # of the public tables
     mechanism: Annotated[str | Mechanism, PlainValidator(_mechanism)] = "certified"
     budget: float | None = Field(None, ge=0, le=1, strict=True)
     parameters: dict[str, Any] = {}
@@ -158,6 +161,20 @@ class Study(Source):
                 raise ValueError(f"group {name!r} has no others to learn from. Remove `learn_from`")
         return self
 
+    @model_validator(mode="after")
+    def _keys_have_what_they_need(self) -> Self:
+        if self.one_row and not self.person:
+            raise ValueError("`one_row` needs `person`, the column that says whose row it is")
+        vectors = any(source.vectors is not None for source in (self, *self.groups.values()))
+        if vectors and (self.weight or self.rules):
+            raise ValueError("`weight` and `rules` are about columns, and `vectors` has none")
+        return self
+
+    @property
+    def given_parameters(self) -> dict[str, Any]:
+        """`parameters`, with the top-level `budget`."""
+        return self.parameters | ({} if self.budget is None else {"budget": self.budget})
+
     def own_labels(self, name: str) -> bool:
         """Whether this group learns from labels on its own rows."""
         return len(self.groups) == 1 or self.groups[name].learn_from == "own"
@@ -169,16 +186,15 @@ class Study(Source):
         """The reading keys of one file: the top-level ones, overridden by its own."""
         keys = set(ReadOptions.model_fields)
         top, own = (s.model_dump(include=keys, exclude_unset=True) for s in (self, source))
-        types = {"types": self.types | source.types}
-        return ReadOptions.model_validate(top | own | types)
+        types = self.types | source.types | ({self.weight: "numeric"} if self.weight else {})
+        return ReadOptions.model_validate(top | own | {"types": types})
 
     def build_mechanism(self) -> Mechanism:
         """The unfitted mechanism that the study asks for."""
-        given = self.parameters | ({} if self.budget is None else {"budget": self.budget})
         if isinstance(self.mechanism, str):
-            mechanism = registry.build(self.mechanism, given)
+            mechanism = registry.build(self.mechanism, self.given_parameters)
         else:
-            mechanism = registry.configure(self.mechanism, given)
+            mechanism = registry.configure(self.mechanism, self.given_parameters)
         registry.require_secrets(mechanism, max(len(g.private) for g in self.groups.values()))
         return mechanism
 
