@@ -26,6 +26,8 @@ class CellMechanism(Mechanism):
 
     several_secrets = True
     temperature: float
+    utility_weight: float
+    focus: float = 0.0
     rates_: Array
     private_ends_ = np.zeros(0, np.int64)  # stored format 1 has one secret, and no such array
     published_ = np.zeros(0, np.float32)  # the network for P(d | x), if cells depend on it
@@ -45,6 +47,11 @@ class CellMechanism(Mechanism):
 
     def fit_copies(self, fits: Sequence[FitArguments]) -> list[Self]:
         return each(lambda arguments: self.copy().fit(*arguments), fits)
+
+    def check_parameters(self) -> None:
+        self._require("focus", 0 <= self.focus <= 1, "between 0 and 1")
+        self._require("temperature", 0 < self.temperature < np.inf, "above 0")
+        self._require("utility_weight", 0 <= self.utility_weight < np.inf, "0 or more")
 
     def _goal(self) -> Goal:
         raise NotImplementedError
@@ -97,7 +104,9 @@ class CellMechanism(Mechanism):
 
         rows, costs, goal = own.one_each(rng)[:EMBEDDING_ROWS], self._weights(), self._goal()
         shares = [p[rows] for p in utilities]
-        embedding = Embedding.fit(own.features[rows], shares, costs, not self.synthetic, rng)
+        decide = not self.synthetic
+        embedding = Embedding.fit(own.features[rows], shares, costs, decide, self.focus, rng)
+        count = max(round(count * (1 - self.focus)), min(count, 2 * utilities[0].shape[1]))
         people = Population(embedding(own.features, utilities), goal.tilts(joint), weights)
         placement = Placement(
             people, joint, row_uniforms(self.key_, own.features, own.persons), goal

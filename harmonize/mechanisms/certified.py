@@ -40,6 +40,7 @@ class Certified(CellMechanism, name="certified"):
     utility_weight: float = 3.0
     others_weight: float = 0.6
     temperature: float = 0.02
+    focus: float = 0.0
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         own, rng = context.own, np.random.default_rng(context.seed)
@@ -67,11 +68,11 @@ class Certified(CellMechanism, name="certified"):
         return self.rows_[cells] + self.variation * self.spread_[cells] * noise
 
     def check_parameters(self) -> None:
+        super().check_parameters()
         self._require("budget", 0 <= self.budget <= 0.5, "between 0 and 0.5")
         whole = isinstance(self.cells, Integral) and self.cells > 0
         self._require("cells", whole, "a whole number above 0")
-        self._require("temperature", 0 < self.temperature < np.inf, "above 0")
-        for key in ("variation", "utility_weight", "others_weight"):
+        for key in ("variation", "others_weight"):
             self._require(key, 0 <= getattr(self, key) < np.inf, "0 or more")
 
     def _learn_published(self, own: Rows, rng: np.random.Generator) -> Array:

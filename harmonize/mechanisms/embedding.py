@@ -22,7 +22,7 @@ class Utility:
     columns: slice
     scales: Array
     rates: Array
-    decided: bool  # whether each centre stands for one class, so that distance counts errors
+    corners: Array | None  # if each centre stands for one class: its place on that class's axis
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,17 @@ class Embedding:
         shares: Sequence[Array],
         weights: Sequence[float],
         decide: bool,
+        focus: float,
         rng: np.random.Generator,
     ) -> Self:
-        """Rare and faint classes are boosted, and left undecided if they would seldom win."""
+        """Rare and faint classes are boosted, and left undecided if they would seldom win.
+
+        With a `focus`, all but the first label count for 1 − `focus`. That label's point is then
+        P(u | x) / P(u), and its corners are equally far out, so that the mean distance is linear
+        in the balanced accuracy of naming each row's corner.
+        """
         variance = max(float(X.var(0).sum()), 1e-6)
-        axes = principal_axes(X, AXES, rng) / variance**0.5
+        axes = principal_axes(X, AXES, rng) * (1 - focus) ** 0.5 / variance**0.5
         utilities, end = [], axes.shape[1]
         for p, weight in zip(shares, weights, strict=True):
             rates = p.mean(0) + 1e-6
@@ -53,9 +59,14 @@ class Embedding:
             scales = np.sqrt(weight / 2 * np.clip(rarity * faintness, 1, MAX_BOOST))
             recalls = p / rates / len(rates)
             lost = recalls.max(1).mean() - recalls[np.arange(len(p)), p.argmax(1)].mean()
+            if utilities:
+                scales *= (1 - focus) ** 0.5
+            corners = scales if decide and scales.all() and lost < HARMLESS else None
+            if focus and weight and not utilities:
+                corners = np.full(len(rates), np.sqrt(weight / 2 * min(faintness**0.5, MAX_BOOST)))
+                scales = corners * rarity
             columns = slice(end, end := end + len(rates))
-            decided = bool(decide and weight and lost < HARMLESS)
-            utilities.append(Utility(columns, scales, rates, decided))
+            utilities.append(Utility(columns, scales, rates, corners))
         return cls(variance, axes, utilities)
 
     def __call__(self, X: Array, shares: Sequence[Array]) -> Array:
@@ -73,10 +84,9 @@ class Embedding:
     def decide(self, centres: Array) -> Array:
         """Give each centre one class of each decided label."""
         for u in self.utilities:
-            if u.decided:
-                centres[:, u.columns] = np.diag(u.scales)[
-                    (centres[:, u.columns] / u.scales).argmax(1)
-                ]
+            if u.corners is not None:
+                classes = (centres[:, u.columns] / u.corners).argmax(1)
+                centres[:, u.columns] = np.diag(u.corners)[classes]
         return centres
 
     def lift(self, coefficients: Array, weights: Sequence[float]) -> Array:
