@@ -1,0 +1,1 @@
+"""Every mechanism on the same terms, on five public tables: `make leaderboard`."""
