@@ -103,7 +103,7 @@ class Threshold(Centres, name="threshold"):
     classes, which the original lacks, each pays for the secret classes that it would favour.
     """
 
-    dial = Dial("budget", (0.015, 0.03, 0.045, 0.07, 0.09))
+    dial = Dial("budget", (0.03, 0.04, 0.047, 0.085, 0.095))
 
     budget: float = 0.04
 
