@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import sklearn.linear_model  # noqa: F401  (a thread pool can be limited only once it is loaded)
 import torch
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -22,7 +22,7 @@ MAX_CORES = 8  # each job holds its own training rows, so memory grows with the 
 
 _cores = ContextVar("cores", default=1)
 _starting = threading.Lock()
-_holders: list[tuple[threadpool_limits, int]] = []
+_holders: list[tuple[Any, int]] = []
 
 
 @contextmanager
@@ -32,9 +32,9 @@ def own_threads(cores: int | None = None) -> Iterator[None]:
     BLAS's limit holds for the whole process, so of overlapping callers the last restores it.
     """
     with _starting:
-        before = torch.get_num_threads()
-        _holders.append((threadpool_limits(1, "blas"), before))
-        openmp = threadpool_limits(1, "openmp")
+        before, pools = torch.get_num_threads(), ThreadpoolController()
+        _holders.append((pools.select(user_api="blas").limit(limits=1), before))
+        openmp = pools.select(user_api="openmp").limit(limits=1)
         torch.set_num_threads(1)
     token = _cores.set(cores or min(cpu_count(), MAX_CORES))
     try:
