@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
@@ -19,8 +18,9 @@ from harmonize.core.rows import Array
 GENERATOR = ("encoder", "decoder")  # together the paper's f, whose weights are γ
 NETWORKS = (*GENERATOR, "adversary", "provider")  # then s_p and s_u, with weights γp and γu
 MOMENTUM = 0.5  # of Adam; more would make the two players overshoot each other
+POOL = 2**17  # of noise for training: drawing it afresh would take a tenth of the time
 LOG_EVERY = 50
-STACK = 32  # copies trained together; more gain nothing and take memory
+STACK = 13  # copies trained together; more would not fit in the processor's cache
 
 
 @dataclass(repr=False, eq=False)
@@ -34,7 +34,7 @@ class Adversarial(Mechanism):
     """
 
     iterative: ClassVar[bool] = True
-    dial = Dial("lambda_p", (30.0, 10.0, 3.0, 1.0, 0.3))
+    dial = Dial("lambda_p", (30.0, 10.0, 3.0, 1.0, 0.3), {"rounds": 1, "from_releases": False})
     turns: ClassVar[dict[bool, Sequence[str]]]  # the networks that are updated, by the value of U
 
     alpha: float = 1.0
@@ -58,7 +58,7 @@ class Adversarial(Mechanism):
         """
         encoder, decoder, s_p, s_u = (nets[name] for name in NETWORKS)
         U = True
-        for step, (X, x_p, x_u, noise) in enumerate(islice(batches, self.steps)):
+        for step, (X, x_p, x_u, noise) in enumerate(batches):
             updated = self.turns[U]
             for name, net in nets.items():
                 net.weights.requires_grad_(name in updated).grad = None
@@ -123,16 +123,16 @@ class Adversarial(Mechanism):
     def batches(
         self, fits: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
     ) -> Iterator[list[Tensor]]:
-        """Rows, their two labels, and latent noise."""
+        """Rows, their two labels, and latent noise: a random stretch of a pool of normal draws."""
         parts = [(fit.X, one_hot(fit.private), one_hot(fit.utility)) for fit in fits]
-        widths = [part.shape[1] for part in parts[0]]
-        streams = [torch.Generator().manual_seed(int(rng.integers(2**63))) for rng in rngs]
-        for rows in batches([np.hstack(part) for part in parts], self.batch, rngs, self.device):
-            noise = torch.zeros(len(rows), self.latent, rows.shape[2])
-            if self.noise:
-                for part, stream in zip(noise, streams, strict=True):
-                    part.normal_(0, self.noise, generator=stream)
-            yield [*rows.split(widths, dim=1), noise.to(self.device)]
+        widths, size = [part.shape[1] for part in parts[0]], min(self.batch, len(fits[0].X))
+        pool = np.random.default_rng(0).standard_normal(POOL + self.latent * size, np.float32)
+        stretches = torch.tensor(self.noise * pool).to(self.device).unfold(0, self.latent * size, 1)
+        starts = torch.tensor(np.array([rng.integers(POOL, size=self.steps) for rng in rngs]))
+        tables = batches([np.hstack(part) for part in parts], size, rngs, self.device)
+        for start, rows in zip(starts.T.to(self.device), tables, strict=False):
+            noise = stretches.index_select(0, start).view(len(fits), self.latent, size)
+            yield [*rows.split(widths, dim=1), noise]
 
     def export(
         self, nets: dict[str, Stack], losses: Sequence[Tensor], fits: Sequence[FitArguments]
