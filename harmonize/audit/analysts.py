@@ -57,7 +57,8 @@ def predict(
 
 def round_scorer(X: Array, known: Labels, test: Array, truth: Labels) -> tuple[float, float]:
     """How the pipeline scores a round of the sharing loop. Being reliably wrong is a leak."""
-    problems = [Problem(X, labels, test, True) for labels in (*known.secrets, known.utility)]
+    problems = [Problem(X, secret, test, True) for secret in known.secrets]
+    problems.append(Problem(X, known.utility, test, True, only=("logistic", "xgboost")))
     *attacks, analysis = predict(problems, 0, ROUND_MODELS)
 
     def best(answer: Answer, true: Array, score: str) -> float:

@@ -89,7 +89,7 @@ class Training:
         parts = zip(_chunks(mass), _chunks(self.x), strict=True)
         spreads = np.log(sum(m.T @ np.square(x) for m, x in parts) / sizes + 0.1)
         telling = (sizes * (np.square(means) + np.square(spreads - np.log(1.1)) / 2)).sum(0)
-        columns = np.argsort(-telling)[:TELLING]
+        columns = np.argsort(-telling, kind="stable")[:TELLING]
         beyond = np.linalg.svd(means - means @ axes @ axes.T, full_matrices=False)[2]
         directions = np.hstack([axes, beyond[: min(len(means) - 1, COMPONENTS)].T])
         return lambda x: np.hstack([x @ directions, x[:, columns]])

@@ -85,7 +85,8 @@ def share_many(
         for groups, seed in zip(studies, seeds, strict=True)
     ]
     names = list(loops[0].groups)
-    turns = [[name] for name in names] if mechanism.iterative else [names]
+    in_turns = mechanism.iterative and mechanism.from_releases
+    turns = [[name] for name in names] if in_turns else [names]
     for _ in range(mechanism.rounds):
         for loop in loops:
             loop.rounds.append({})
@@ -94,7 +95,7 @@ def share_many(
             copies = mechanism.fit_copies([loop.arguments(name) for loop, name in fits])
             for (loop, name), fitted in zip(fits, copies, strict=True):
                 loop.rounds[-1][name] = fitted
-                if mechanism.iterative and mechanism.from_releases:
+                if in_turns:
                     rows = loop.shared[name]
                     loop.latest[name] = fitted.transform(rows.features, rows.persons)
         for loop in loops if validate else ():

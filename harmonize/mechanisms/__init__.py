@@ -2,7 +2,7 @@
 
 from harmonize.core.adversarial import ALFR, UAEPUPET
 from harmonize.core.mechanism import MECHANISMS, Context, Dial, Mechanism
-from harmonize.mechanisms import baselines
+from harmonize.mechanisms import baselines, rivals
 from harmonize.mechanisms.certified import Certified
 from harmonize.mechanisms.lookalike import Lookalike
 
@@ -16,4 +16,5 @@ __all__ = [
     "Lookalike",
     "Mechanism",
     "baselines",
+    "rivals",
 ]
