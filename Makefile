@@ -2,7 +2,6 @@
 # from environment.yml is active.
 
 PYTHON ?= python3
-DATASETS ?= census synthetic
 JOBS ?= -1
 DEVICE ?= cpu
 
@@ -23,10 +22,11 @@ export STUDY OUT MECHANISMS
 
 PY := "$(BIN)/python"
 RUN := $(PY) -m harmonize.experiments --jobs=$(JOBS)
-TRAIN := --datasets="$(DATASETS)" --device=$(DEVICE) --scheduler="$(SCHEDULER)" \
+TRAIN := $(if $(DATASETS),--datasets="$(DATASETS)") --device=$(DEVICE) --scheduler="$(SCHEDULER)" \
 	$(if $(SEEDS),--seeds=$(SEEDS)) $(if $(ROWS),--rows=$(ROWS))
 
-.PHONY: help setup reproduce quick report search adapt record bench test lint check-notebooks
+.PHONY: help setup paper reproduce quick report search leaderboard adapt record bench test lint \
+	check-notebooks
 .NOTPARALLEL:
 
 help: ## List the targets and variables
@@ -43,7 +43,10 @@ setup: $(READY) ## Install into .venv
 	.venv/bin/python -m pip install --quiet --constraint requirements.lock --editable ".[dev]"
 	touch $@
 
-reproduce: $(READY) ## Train, score and render everything at the paper's size, or on STUDY
+paper: $(READY) ## Reproduce the paper (notebooks 1 to 7) at its size, into build/paper
+	@$(RUN) paper $(TRAIN)
+
+reproduce: $(READY) ## The paper and our extensions, in place of the committed results; or on STUDY
 	@$(RUN) reproduce $(TRAIN)
 
 quick: $(READY) ## The same on 2 seeds and fewer rows, into build/quick
@@ -64,14 +67,18 @@ record: $(READY) ## Keep the audit of STUDY as the own-data notebook's example
 bench: $(READY) ## Measure speed and memory; run nothing else meanwhile
 	@$(PY) -m benchmarks $(PARTS)
 
-test: lint check-notebooks ## Lint, types, tests, and tiny runs of every notebook
-	$(PY) -m pytest --quiet --numprocesses=2 --maxschedchunk=1
+# Each check runs whatever the others find. Lint runs beside the tests, and reports after them.
+PYTEST := $(PY) -m pytest --quiet --nbval --nbval-kernel-name=python3 --numprocesses=2 --dist=loadscope
+
+test: $(READY) ## Run lint, check-notebooks and the tests, and report every failure
+	@mkdir -p build
+	@$(MAKE) lint > build/lint.log 2>&1 & \
+	$(PYTEST) tests notebooks; failed=$$?; \
+	wait $$! || failed=1; cat build/lint.log; exit $$failed
 
 lint: $(READY) ## Run ruff, mypy and import-linter
-	$(PY) -m ruff check .
-	$(PY) -m ruff format --check .
-	$(PY) -m mypy
-	"$(BIN)/lint-imports" --no-cache
+	@failed=0; for check in "ruff check ." "ruff format --check ." mypy; do \
+	$(PY) -m $$check || failed=1; done; "$(BIN)/lint-imports" --no-cache && exit $$failed
 
 check-notebooks: $(READY) ## Check the committed notebooks' text against the committed scores
-	HARMONIZE_STORED_ONLY=1 $(PY) -m pytest --quiet --nbval --nbval-kernel-name=python3 --numprocesses=2 --dist=loadscope notebooks
+	$(PYTEST) notebooks

@@ -10,19 +10,24 @@ PRICES = np.tan(np.linspace(-1.55, 1.55, 311))
 
 
 def frontier(
-    private_shares: Array, utility_shares: Array, private: Array, utility: Array, leaks: Array
+    eta_p: Array, eta_u: Array, private: Array, utility: Array, leaks: Array, balanced: bool = False
 ) -> Array:
     """The highest accuracy on `utility` at each of `leaks`, or NaN where nothing leaks so little.
 
     Whatever a mechanism releases, releasing the analyst's decision in its place is as useful and
-    leaks no more. The best decisions at a price λ for leakage are 1[(2η_u − 1) > λ · (2η_p − 1)],
-    so sweeping λ traces the frontier, as far as the posteriors η are right.
+    leaks no more. The best decisions at a price λ for leakage are 1[(η_u − ½) > λ · (η_p − ½)], so
+    sweeping λ traces the frontier, as far as the posteriors η are right. In `balanced` accuracy,
+    each label's share takes the place of its ½.
     """
     _require_two_classes(private, utility)
-    decisions = (2 * utility_shares - 1) > PRICES[:, None] * (2 * private_shares - 1)
-    agreement = (decisions == private).mean(1)
-    leak = np.maximum(np.maximum(agreement, 1 - agreement), max(private.mean(), 1 - private.mean()))
-    accuracy = (decisions == utility).mean(1)
+    half_p, half_u = (private.mean(), utility.mean()) if balanced else (0.5, 0.5)
+    decisions = (eta_u - half_u) > PRICES[:, None] * (eta_p - half_p)
+    agreement, accuracy = (
+        np.average(decisions == y, 1, 1 / np.bincount(y)[y] if balanced else None)
+        for y in (private, utility)
+    )
+    guessing = 0.5 if balanced else max(private.mean(), 1 - private.mean())
+    leak = np.maximum(np.maximum(agreement, 1 - agreement), guessing)
     best = np.where(leak <= leaks[:, None], accuracy, -np.inf).max(1)
     return np.where(np.isfinite(best), best, np.nan)
 

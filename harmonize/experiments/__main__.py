@@ -3,10 +3,11 @@
 import os
 import shutil
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from filelock import FileLock, Timeout
@@ -15,22 +16,24 @@ from harmonize.common.errors import InputError
 from harmonize.data.census import CensusUnavailable
 from harmonize.experiments import notebooks, readme, results, search, sources, tables, views
 from harmonize.experiments.cache import Cache, write
-from harmonize.experiments.plan import SIZES, STUDY_SEEDS, Plan, Size
+from harmonize.experiments.plan import MEASUREMENTS, OF_PAPER, SIZES, STUDY_SEEDS, Plan, Size
 from harmonize.experiments.request import STORED_ONLY, Request, named
 from harmonize.experiments.results import Results
 from harmonize.experiments.runner import Runner
 
 HERE, BUILD = Path(), Path("build")
+BOTH = "census synthetic"
 OWN_DATA = Path("notebooks/10_own_data.ipynb")
+OF_EXAMPLE = ("scores", "releases", "balance", "calibration", "settings")  # the tables kept
 
-Command = Literal["reproduce", "quick", "tiny", "report", "search", "adapt", "record"]
+Command = Literal["paper", "reproduce", "quick", "tiny", "report", "search", "adapt", "record"]
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 @app.command(help=__doc__)
 def main(
     command: Command,
-    datasets: Annotated[str, typer.Option(help="Names, between spaces")] = "census synthetic",
+    datasets: Annotated[str, typer.Option(help="Names, between spaces")] = BOTH,
     mechanisms: Annotated[str, typer.Option(envvar="MECHANISMS", help="Or module:Class")] = "",
     seeds: Annotated[int | None, typer.Option(help="How many")] = None,
     rows: Annotated[int | None, typer.Option(help="How many people")] = None,
@@ -67,7 +70,8 @@ def main(
                         min(size.seeds, STUDY_SEEDS), size.rows and min(size.rows, most), size.steps
                     )
                 size = Size(size.seeds if seeds is None else seeds, rows or size.rows, size.steps)
-                request = Request(chosen, tuple(sources.names(mechanisms)), size, device=device)
+                measured = OF_PAPER if command == "paper" else tuple(MEASUREMENTS)
+                request = Request(chosen, tuple(sources.names(mechanisms)), size, measured, device)
                 if command == "record":
                     record(request, runner)
                 else:
@@ -77,6 +81,9 @@ def main(
         busy = "Another run is at work in this checkout. Wait for it to end."
         print(f"Error: {busy if isinstance(error, Timeout) else error}", file=sys.stderr)
         raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        print("Interrupted. Finished tasks are kept: the same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None
 
 
 def run(request: Request, runner: Runner, stage: Path, may_publish: bool) -> None:
@@ -84,23 +91,35 @@ def run(request: Request, runner: Runner, stage: Path, may_publish: bool) -> Non
 
     The scores are saved before anything is rendered.
     """
-    plans, notice = _plans(request)
+    start, (plans, notice) = time.monotonic(), _plans(request)
     found, about = request.run(plans, runner)
+    about["stage_seconds"] = {"scoring": round(time.monotonic() - start)}
+    about |= _paper_run(about) if "audit" in request.measurements else {}
     results.save(stage / "results", found, about)
     of_paper = request.datasets.keys() <= sources.PAPER_DATASETS.keys()
     if of_paper and request.size.rows is None and (HERE / "results" / results.RECORD).exists():
         table = views.agreement(Results(stage)["scores"], Results(HERE)["scores"])
         print("Your scores beside the committed ones (for each setting, the furthest off):")
         print(table.to_markdown(index=False, floatfmt=".3f"))
-    complete = request == Request(named("census synthetic"), device=request.device) and not notice
-    if complete and may_publish:
+    complete = request == Request(named(BOTH), device=request.device) and not notice
+    if (root := HERE if complete and may_publish else stage) == HERE:
         results.save(HERE / "results", found, about)
         print("The scores are in results/. Should rendering fail, `make report` resumes it.")
-        report(HERE, stage / "html", runner.jobs)
     else:
         print(f"The scores are in {stage / 'results'}; the committed ones are kept.")
-        report(stage, stage / "html", runner.jobs)
+    start = time.monotonic()
+    report(root, stage / "html", runner.jobs)
+    about["stage_seconds"]["rendering"] = round(time.monotonic() - start)
+    results.save(root / "results", found, about)
     print(notice, file=sys.stderr, end="\n" if notice else "")
+
+
+def _paper_run(about: dict[str, Any]) -> dict[str, Any]:
+    """The times of the `make paper` whose tasks this run found in the cache, if there was one."""
+    earlier = Results(BUILD / "paper").record if (BUILD / "paper/results").is_dir() else {}
+    same = all(earlier.get(key) == about[key] for key in ("code", "data", "seeds"))
+    times = {key: earlier.get(key) for key in ("stage_seconds", "task_seconds", "tasks")}
+    return {"make_paper": times} if same and "cached" in about["tasks"] else {}
 
 
 def _plans(request: Request) -> tuple[Sequence[Plan], str]:
@@ -117,6 +136,10 @@ def report(root: Path, pages: Path, jobs: int) -> None:
     """Render the notebooks from the results under `root`, without training."""
     stored, paths = Results(root), sorted(HERE.glob("notebooks/*.ipynb"))
     without = ["digits"] if stored.size.steps else []  # a short run leaves out the slowest example
+    if not any("audit" in measured for measured in stored.record["measured"].values()):
+        paths = [path for path in paths if path.name < "08"]  # the paper's
+    if root != HERE:
+        paths = [path for path in paths if "leaderboard" not in path.name]  # it has its own command
     if not sources.PAPER_DATASETS.keys() & stored.datasets:
         paths, without = [path for path in paths if path != OWN_DATA], ["paper"]
     os.environ[STORED_ONLY] = "1"
@@ -134,7 +157,7 @@ def record(request: Request, runner: Runner) -> None:
     """Keep a study's audit as the example that the own-data notebook shows."""
     found, about = request.run([request.plan(name) for name in request.datasets], runner)
     about["sources"] = {name: Path(path).name for name, path in about["sources"].items()}
-    kept = {k: v for k, v in found.items() if k in ("scores", "releases", "balance", "calibration")}
+    kept = {k: v for k, v in found.items() if k in OF_EXAMPLE}
     results.save(HERE / "results/own_data", kept, about)
     print("Wrote results/own_data. Run `make report` to show it.")
 

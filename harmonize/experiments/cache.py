@@ -1,67 +1,81 @@
 """Finished tasks on disk, and checksums of the code that their results depend on."""
 
+import ast
 import hashlib
 import inspect
 import pickle
 import sys
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import xgboost
 
 from harmonize.common.files import atomic
 
 PACKAGE, STANDARD_LIBRARY = Path(__file__).parents[1], Path(inspect.__file__).parent
-# What cannot change a score. A task's own module, in experiments/, is added to its key alone.
-PRESENTATION = ("experiments", "study", "sanitize.py", "__init__.py")
 LIBRARIES = ("concept-erasure", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
 
 @cache
 def versions() -> dict[str, str]:
     """The libraries that scores depend on."""
+    import xgboost  # which is distributed under two names
+
     return {name: version(name) for name in LIBRARIES} | {"xgboost": xgboost.__version__}
 
 
-def sources(package: Path = PACKAGE) -> list[Path]:
-    """The modules that every task may run."""
-    paths = sorted(package.rglob("*.py"))
-    return [path for path in paths if path.relative_to(package).parts[0] not in PRESENTATION]
+def own_code(thing: Any, ours: bool = True) -> str:
+    """A checksum of the code that `thing` can run. `ours=False` leaves out this package's."""
+    in_file = "__file__" in vars(sys.modules[thing.__module__])  # and not in a notebook
+    paths = sources(thing.__module__ if in_file else "harmonize.mechanisms")
+    texts = [path.read_bytes() for path in paths if ours or not path.is_relative_to(PACKAGE)]
+    content = b"".join(texts).replace(b"\r\n", b"\n")
+    return hashlib.sha256(content if in_file else content + cloudpickle.dumps(thing)).hexdigest()
+
+
+def sources(module: str) -> list[Path]:
+    """A module's file and those that it imports, directly or not. `versions` covers libraries."""
+    files, names = {module: Path(inspect.getfile(sys.modules[module]))}, [module]
+    own = (module.split(".")[0], "harmonize")
+    for name in names:
+        package = name if files[name].stem == "__init__" else name.rpartition(".")[0]
+        for used in _imports(files[name].read_bytes(), package):
+            top, parent = used.split(".")[0], files.get(used.rpartition(".")[0])
+            known = used in files or (parent and parent.stem != "__init__")
+            if not known and (top in own or _is_users(top)) and (path := _file(used)):
+                files[used] = path
+                names.append(used)
+    return [files[name] for name in sorted(files)]
 
 
 @cache
-def code_digest(package: Path = PACKAGE) -> str:
-    return _digest(sources(package))
+def _imports(source: bytes, package: str) -> list[str]:
+    """All that some code imports by name, some of which is no module."""
+    found = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            found += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            found += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return found
 
 
-def own_code(thing: Any) -> str:
-    """A checksum of the module that defines `thing`, and of the user's modules that it uses.
-
-    Installed libraries and this package are not followed: `versions` and `code_digest` cover them.
-    """
-    if not getattr(module := sys.modules[thing.__module__], "__file__", None):  # a notebook
-        return hashlib.sha256(cloudpickle.dumps(thing)).hexdigest()
-    modules, top = [module], module.__name__.split(".")[0]
-    for found in modules:
-        for used in filter(None, map(inspect.getmodule, list(vars(found).values()))):
-            path = Path(getattr(used, "__file__", None) or PACKAGE)
-            library = "site-packages" in path.parts or path.is_relative_to(STANDARD_LIBRARY)
-            theirs = path.is_relative_to(PACKAGE) or (
-                library and used.__name__.split(".")[0] != top
-            )
-            if not theirs and used not in modules:
-                modules.append(used)
-    return _digest(sorted(Path(inspect.getfile(found)) for found in modules))
+def _file(module: str) -> Path | None:
+    with suppress(ImportError, ValueError):
+        if (spec := find_spec(module)) and spec.origin and spec.origin.endswith(".py"):
+            return Path(spec.origin)
+    return None
 
 
-def _digest(paths: Iterable[Path]) -> str:
-    content = b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)
-    return hashlib.sha256(content).hexdigest()
+def _is_users(package: str) -> bool:
+    path = _file(package) or Path()  # a folder with no __init__.py has no file of its own
+    return "site-packages" not in path.parts and not path.is_relative_to(STANDARD_LIBRARY)
 
 
 def write(path: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ from harmonize.audit.fidelity import fidelity
 from harmonize.audit.frontier import frontier, posteriors
 from harmonize.common.metrics import guessing
 from harmonize.core.mechanism import Mechanism
-from harmonize.core.rows import Rows, join
+from harmonize.core.rows import Array, Rows, join
 from harmonize.core.sharing import publish
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import Evidence, split
@@ -19,7 +19,7 @@ from harmonize.experiments.training import Fitted, Tables
 
 LABELS = ("private", "utility")
 PER_COLUMN_NUMBERS = 48_000  # in the rows that the per-column estimate takes
-TSNE_ROWS = 1500
+TSNE_ROWS, SAMPLE_ROWS = 1500, 400
 BINS = 24
 
 
@@ -45,8 +45,10 @@ def best_possible(dataset: Dataset, seed: int) -> Tables:
         held, truth = others.labels[name], parts.evidence[name].scored.labels[name]
         if held.private.max() == held.utility.max() == 1:
             p, u = posteriors(others.features, (held.private, held.utility), group.features, seed)
-            best = frontier(p, u, truth.private, truth.utility, leaks)
-            curves.append(pd.DataFrame({"group": name, "leak": leaks, "utility": best}).dropna())
+            for balanced in (False, True):
+                best = frontier(p, u, truth.private, truth.utility, leaks, balanced)
+                curve = {"group": name, "balanced": balanced, "leak": leaks, "utility": best}
+                curves.append(pd.DataFrame(curve).dropna())
     return {"frontier": pd.concat(curves).assign(mechanism="none")}
 
 
@@ -59,7 +61,7 @@ def mutual_information(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
         for label in LABELS:
             tables.append((x, codes := getattr(truth, label)))
             rows.append(names | {
-                "label": label, "lambda_p": getattr(mechanism, "lambda_p", np.nan),
+                "label": label, "lambda_p": mechanism.get_params().get("lambda_p", np.nan),
                 "per_column": information.per_column(x[:n].astype(float), codes[:n], seed),
             })  # fmt: skip
     joint = information.joint_lower_bounds(tables, seed)
@@ -67,16 +69,24 @@ def mutual_information(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
 
 
 def embedding(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
-    """t-SNE of some of each group's released rows."""
-    frames = []
+    """t-SNE of some of each group's released rows.
+
+    Rows of the synthetic table are nobody's, so they are kept as they are, for the notebook to embed.
+    """
+    frames, kept = [], dataset.name == "synthetic"
     for names, _, public, evidence in _published(dataset, seed, fitted):
-        n = min(TSNE_ROWS, max(60, len(public) // 4))
+        n = min(SAMPLE_ROWS if kept else TSNE_ROWS, max(60, len(public) // 4))
         rows, truth = public.features[:n], evidence.scored.labels[public.name][:n]
-        rows = rows + np.random.default_rng(seed).normal(0, 1e-3, rows.shape)  # parts equal rows
-        tsne = TSNE(perplexity=min(30, len(rows) // 2), random_state=seed, max_iter=750)
-        x, y = tsne.fit_transform(rows).T.astype(float).round(2)
-        frames.append(pd.DataFrame(names | {"x": x, "y": y} | vars(truth)))
-    return {"tsne": pd.concat(frames)}
+        points = pd.DataFrame(rows if kept else embed(rows), dtype=float).round(2)
+        points = points.add_prefix("f") if kept else points.set_axis(["x", "y"], axis=1)
+        frames.append(pd.DataFrame(names | vars(truth)).join(points))
+    return {"samples" if kept else "tsne": pd.concat(frames)}
+
+
+def embed(rows: Array) -> Array:
+    """t-SNE, after a little noise that parts equal rows."""
+    tsne = TSNE(perplexity=min(30, len(rows) // 2), max_iter=750, random_state=0)
+    return tsne.fit_transform(rows + np.random.default_rng(0).normal(0, 1e-3, rows.shape))
 
 
 def resemblance(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:

@@ -1,5 +1,6 @@
 """From plans to result tables: which tasks there are, and which fits each waits for."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,27 +9,30 @@ from typing import Any
 import pandas as pd
 
 from harmonize.data.dataset import Dataset
-from harmonize.experiments import describing, scoring, sources, training
+from harmonize.experiments import describing, scoring, training
+from harmonize.experiments.cache import own_code
 from harmonize.experiments.plan import (
     ADVERSARIAL,
     BASELINES,
-    CELLS,
     DEVELOPMENT_SEED,
+    KNOBS,
     LAMBDAS,
     RAW,
     SWEEP_SEEDS,
     TUNED,
     Plan,
     Variant,
+    adversarial,
     main_variant,
 )
 from harmonize.experiments.runner import Runner, Task
+from harmonize.experiments.sources import described, is_a
 from harmonize.experiments.training import Tables
 from harmonize.mechanisms import registry
 
-BLOCK = 25  # seeds trained as one stack
+BLOCK = 13  # seeds trained as one stack; more are no faster
 FIRST_COLUMNS = ["dataset", "mechanism", "setting", "seed", "group", "label", "attack", "model"]
-SECONDS = {"counts": 1, "paper": 2.5, "aux": 4.5, "full": 7}  # to score a variant, roughly
+SECONDS = {"counts": 1, "paper": 3, "aux": 6, "full": 10}  # to score a variant, roughly
 
 
 def fitting(
@@ -41,12 +45,14 @@ def fitting(
 ) -> dict[int, Task]:
     """The task that fits each seed: one for each block of seeds where they can be stacked."""
     mechanism, tasks = registry.build(name, parameters, may_import=True), dict[int, Task]()
-    identity = (dataset.digest, name, sources.mechanism_code(name), mechanism.get_params(), extra)
+    identity = (dataset.digest, name, own_code(type(mechanism)), mechanism.get_params(), extra)
     size = BLOCK if mechanism.iterative else 1
     for block in (seeds[start : start + size] for start in range(0, len(seeds), size)):
-        cost = 6 if name in CELLS else 0.3
-        cost = mechanism.rounds * (1 + 1.6 * len(block)) if mechanism.iterative else cost
-        task = Task(function, (dataset, mechanism, block, *extra), (*identity, block), cost)
+        cost = 6 if mechanism.has_cells else 0.3
+        cost = mechanism.rounds * (2 + 2 * len(block)) if mechanism.iterative else cost
+        stage = "training" if mechanism.iterative else "fitting"
+        arguments = (dataset, mechanism, block, *extra)
+        task = Task(function, arguments, (*identity, block), cost, stage=stage)
         tasks |= dict.fromkeys(block, task)
     return tasks
 
@@ -55,18 +61,20 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
     """Each task that makes result tables, with its seed."""
     dataset, fits = plan.dataset, dict[Variant, dict[int, Task]]()
 
-    def needs(variants: Iterable[Variant], seed: int) -> dict[Variant, tuple[Task, int]]:
+    def needs(variants: Sequence[Variant]) -> dict[Variant, tuple[Task, int]]:
         for v in set(variants) - set(fits):
             function = training.fit_unified if v.setting == "unified" else training.fit
-            seeds = range(plan.seeds(v))
+            seeds = range(plan.first_seed, plan.first_seed + plan.seeds(v))
             fits[v] = fitting(dataset, v.mechanism, plan.parameters(v), seeds, function)
-        return {variant: (fits[variant][seed], seed) for variant in variants}
+        return {v: (fits[v][plan.first_seed + seed], plan.first_seed + seed) for v in variants}
 
     def task(
         function: Callable[..., Tables], cost: float, variants: Sequence[Variant], *extra: object
     ) -> tuple[int, Task]:
-        arguments, identity = (dataset, seed, *extra), (dataset.digest, seed, *extra)
-        return seed, Task(function, arguments, identity, cost, needs(variants, seed))
+        rest = (plan.first_seed + seed, *extra)
+        stage = "attacking" if function.__module__ == scoring.__name__ else "measuring"
+        identity = (dataset.digest, *rest)
+        return seed, Task(function, (dataset, *rest), identity, cost, needs(variants), stage)
 
     def of(measurement: str) -> Sequence[str]:
         seeds = SWEEP_SEEDS if measurement in ("information", "training") else plan.side_seeds
@@ -82,7 +90,7 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
             yield task(describing.mutual_information, 1.2 * len(plan.sweep(name)), plan.sweep(name))
         for name in of("training"):
             variants = [main_variant(name), *plan.experiments(name)]
-            yield seed, Task(training.history, (), (), 0.1, needs(variants, seed))
+            yield seed, Task(training.history, (), (), 0.1, needs(variants))
         for name in of("audit"):
             yield task(describing.resemblance, 1, [main_variant(name)])
             if name == RAW.mechanism:
@@ -90,7 +98,7 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
             elif name not in BASELINES:
                 yield task(scoring.attack_budget, 2.5, [main_variant(name)])
         for name in of("dials"):
-            for variant in plan.dial(name) if name == "lookalike" else [main_variant(name)]:
+            for variant in plan.dial(name) if is_a(name, "lookalike") else [main_variant(name)]:
                 yield task(describing.resemblance, 1, [variant])
             if seed == 0:
                 yield task(describing.densities, 0.5, [main_variant(name)])
@@ -101,26 +109,28 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
 def _bundles(depths: Mapping[Variant, str]) -> Iterable[dict[Variant, str]]:
     """Variants that are scored together share models, and none's scores depend on the others.
 
-    Each outside mechanism stands alone, so that editing it voids no other scores.
+    Any but the paper's and the baselines stands alone, so that editing it voids no other scores.
     """
     bundles: dict[str, dict[Variant, str]] = defaultdict(dict)
     for variant, depth in depths.items():
         name = variant.mechanism
-        kind = "paper" if name in (RAW.mechanism, *ADVERSARIAL, *CELLS) else name
+        kind = "paper" if name in (RAW.mechanism, *ADVERSARIAL) else name
         bundles["baselines" if name in BASELINES else kind][variant] = depth
     return bundles.values()
 
 
 def calibrate(plan: Plan, runner: Runner) -> tuple[Plan, pd.DataFrame]:
-    """For a dataset with no tuned weights, choose each adversarial mechanism's λp.
+    """Choose λp for each adversarial mechanism that is given none.
 
     Each value is trained for one round on development seeds, and the one whose utility most exceeds
     its leak on the validation rows wins. No group's own labels are used.
     """
-    names = [n for n in ADVERSARIAL if any(n in wanted for wanted in plan.wanted.values())]
-    if plan.dataset.name in TUNED or not names:
+    wanted = sorted(set().union(*plan.wanted.values()))
+    names = [n for n in wanted if adversarial(n) and "lambda_p" not in plan.given[n]]
+    if not names:
         return plan, pd.DataFrame()
-    seeds = range(DEVELOPMENT_SEED, DEVELOPMENT_SEED + min(2, plan.size.seeds))
+    first = plan.first_seed + DEVELOPMENT_SEED
+    seeds = range(first, first + min(2, plan.size.seeds))
     tried = {
         (name, value): fitting(
             plan.dataset, name, plan.parameters(Variant(name, f"lambda-{value}")), seeds,
@@ -138,9 +148,23 @@ def calibrate(plan: Plan, runner: Runner) -> tuple[Plan, pd.DataFrame]:
         "margin", "lambda_p", "mechanism"
     )
     best = margins.idxmax()
-    given = {name: {**plan.given.get(name, {}), "lambda_p": float(best[name])} for name in names}
+    given = {name: {**plan.given[name], "lambda_p": float(best[name])} for name in names}
     table["chosen"] = table["lambda_p"] == table["mechanism"].map(best)
     return replace(plan, given={**plan.given, **given}), table
+
+
+def settings(plan: Plan) -> pd.DataFrame:
+    """Every parameter of each variant, with the paper's own in columns of their own."""
+    variants, rows = set(plan.depths(0)), []
+    for name in set().union(*plan.wanted.values()):
+        variants |= {main_variant(name)}
+        variants |= {*plan.sweep(name)} if name in plan.wanted.get("information", ()) else set()
+        variants |= {*plan.experiments(name)} if name in plan.wanted.get("training", ()) else set()
+    for v in sorted(variants):
+        used = described(v.mechanism, plan.parameters(v))
+        shown = json.loads(used) if adversarial(v.mechanism) else {}
+        rows.append(shown | v._asdict() | {"parameters": used})
+    return pd.DataFrame(rows, columns=[*Variant._fields, *KNOBS, "steps", "parameters"])
 
 
 def compute(plans: Sequence[Plan], runner: Runner) -> Tables:
@@ -149,11 +173,13 @@ def compute(plans: Sequence[Plan], runner: Runner) -> Tables:
     for plan in plans:
         plan, table = calibrate(plan, runner)
         pieces["calibration"].append(table.assign(dataset=plan.dataset.name))
+        pieces["settings"].append(settings(plan).assign(dataset=plan.dataset.name))
         asked |= {task.key: (plan.dataset.name, seed, task) for seed, task in tasks(plan)}
     found = runner.run([task for *_, task in asked.values()])
     for (dataset, seed, _), tables in zip(asked.values(), found, strict=True):
         for name, table in tables.items():
-            pieces[name].append(table.assign(dataset=dataset, seed=seed))
+            if seed == 0 or name != "views":
+                pieces[name].append(table.assign(dataset=dataset, seed=seed))
     gathered = {}
     for name, frames in pieces.items():
         if frames := [frame for frame in frames if len(frame)]:

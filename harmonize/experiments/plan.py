@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from harmonize.data.dataset import Dataset
 from harmonize.experiments import paper
+from harmonize.experiments.sources import is_a
 
 DEVELOPMENT_SEED = 1000  # settings are tuned on seeds from here up, and reported on those below
 SIDE_SEEDS = 3  # at most, and a third of all: for baselines, dials, fidelity, attackers' budgets
 SWEEP_SEEDS = 5  # for the sweep of λp and the experiments on training
+AUDIT_SEEDS = 10  # for our own mechanisms, and for the attacks that the paper did not try
 
 ADVERSARIAL = ("alfr", "uae-pupet")
 CELLS = ("certified", "lookalike")
@@ -25,6 +27,8 @@ MEASUREMENTS = {
     "audit": (*ADVERSARIAL, *CELLS, *BASELINES),
     "dials": CELLS,
 }
+OF_PAPER = tuple(name for name in MEASUREMENTS if name not in ("audit", "dials"))  # notebooks 1-7
+KNOBS = ("alpha", "lambda_p", "lambda_u", "rounds")  # that a notebook may turn
 
 # Chosen on development seeds; docs/choices.md has the search. Other datasets try each of LAMBDAS.
 TUNED = {"census": {"lambda_p": 3.0}, "synthetic": {"lambda_p": 0.5, "lambda_u": 0.2}}
@@ -42,8 +46,9 @@ class Size:
     steps: int | None = None  # of adversarial training; None keeps the mechanism's own
 
 
-SIZES = {"reproduce": Size(), "quick": Size(2, 2160, 100), "tiny": Size(1, 1440, 10)}
+SIZES = {"quick": Size(2, 2160, 100), "tiny": Size(1, 1440, 10)}
 STUDY_SEEDS = 5
+USUAL_STEPS = 1500  # the adversarial mechanisms' own
 
 
 class Variant(NamedTuple):
@@ -57,8 +62,23 @@ RAW = Variant("none", "default")
 HEADLINE = ("default", "literal", "calibrated")  # the settings that get every seed
 
 
+def adversarial(mechanism: str) -> bool:
+    return is_a(mechanism, *ADVERSARIAL)
+
+
 def main_variant(mechanism: str) -> Variant:
-    return Variant(mechanism, "calibrated" if mechanism in ADVERSARIAL else "default")
+    return Variant(mechanism, "calibrated" if adversarial(mechanism) else "default")
+
+
+def parameters(setting: str, main: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters of a setting, from those of the mechanism's main one."""
+    name, _, value = setting.partition("-")
+    if name == "lambda":
+        return {**main, "lambda_p": float(value), "rounds": 1}
+    if name in ("budget", "odds"):
+        return {**main, name: float(value)}
+    changes: dict[str, Any] = {"five-rounds": {"rounds": 5}, "literal": paper.WEIGHTS}
+    return {**main, **changes.get(setting, {})}
 
 
 @dataclass(frozen=True)
@@ -69,7 +89,7 @@ class Plan:
     wanted: Mapping[str, Sequence[str]]
     size: Size = field(default_factory=Size)
     given: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # parameters, by mechanism
-    device: str = "cpu"
+    first_seed: int = 0  # the tables count their seeds from it
 
     @property
     def side_seeds(self) -> int:
@@ -82,23 +102,11 @@ class Plan:
         return self.size.seeds if variant.setting in HEADLINE else min(self.size.seeds, SWEEP_SEEDS)
 
     def parameters(self, variant: Variant) -> dict[str, Any]:
-        mechanism, setting = variant
-        found = dict(self.given.get(mechanism, {}))
-        if mechanism in ADVERSARIAL:
-            found |= TUNED.get(self.dataset.name, {}) | {"device": self.device}
-            found |= {"steps": self.size.steps} if self.size.steps else {}
-        name, _, value = setting.partition("-")
-        if name == "lambda":
-            return found | {"lambda_p": float(value), "rounds": 1}
-        if name in ("budget", "odds"):
-            return found | {name: float(value)}
-        if setting == "five-rounds":
-            return found | {"rounds": 5}
-        return found | paper.WEIGHTS if setting == "literal" else found
+        return parameters(variant.setting, self.given.get(variant.mechanism, {}))
 
     def sweep(self, mechanism: str) -> list[Variant]:
         """The variants whose mutual information is measured."""
-        if mechanism not in ADVERSARIAL:
+        if not adversarial(mechanism):
             return [main_variant(mechanism)]
         fine = self.dataset.name in TUNED and not self.size.steps
         values = FINE_LAMBDAS if fine else (0, *LAMBDAS)
@@ -106,17 +114,22 @@ class Plan:
 
     def dial(self, mechanism: str) -> list[Variant]:
         """A mechanism's main variant, and those with its dial turned."""
-        name, values = DIALS.get(mechanism, ("", ()))
-        return [main_variant(mechanism), *(Variant(mechanism, f"{name}-{v:g}") for v in values)]
+        dials = (dial for kind, dial in DIALS.items() if is_a(mechanism, kind))
+        turned = (Variant(mechanism, f"{name}-{v:g}") for name, values in dials for v in values)
+        return [main_variant(mechanism), *turned]
 
     def experiments(self, mechanism: str) -> list[Variant]:
         """The variants that test the paper's remarks on training."""
-        if mechanism != "uae-pupet" or self.dataset.name not in TUNED:
+        if not is_a(mechanism, "uae-pupet") or self.dataset.name not in TUNED:
             return []
         return [Variant(mechanism, "five-rounds"), Variant(mechanism, "unified")]
 
     def depths(self, seed: int) -> dict[Variant, str]:
-        """How deeply each variant is attacked in this seed. A later line overrides an earlier."""
+        """How deeply each variant is attacked in this seed. A later line overrides an earlier.
+
+        The paper's mechanisms are attacked alike with and without "audit" and "dials", so that
+        `make reproduce` finds all the tasks of `make paper` done.
+        """
         side, found = seed < self.side_seeds, dict[Variant, str]()
         for name in self.wanted.get("dials", ()):
             found |= dict.fromkeys(self.dial(name), "counts") if side else {}
@@ -126,12 +139,13 @@ class Plan:
             found |= dict.fromkeys(_stated(name), "paper") | {main_variant(name): "paper"}
         for name in self.wanted.get("auxiliary", ()):
             found[main_variant(name)] = "aux"
-        for name in self.wanted.get("audit", ()):
-            found |= dict.fromkeys(_stated(name), "full") if side else {}
         for name in (n for k in ("attacks", "audit", "dials") for n in self.wanted.get(k, ())):
-            found |= {main_variant(name): "full"} if side or name != RAW.mechanism else {}
+            if seed < (self.side_seeds if name == RAW.mechanism else AUDIT_SEEDS):
+                found |= dict.fromkeys(
+                    [main_variant(name), *(_stated(name) if side else ())], "full"
+                )
         return {variant: found[variant] for variant in sorted(found) if seed < self.seeds(variant)}
 
 
 def _stated(mechanism: str) -> list[Variant]:
-    return [Variant(mechanism, "literal")] if mechanism in ADVERSARIAL else []
+    return [Variant(mechanism, "literal")] if adversarial(mechanism) else []

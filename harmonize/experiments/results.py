@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from io import BytesIO
 from pathlib import Path
@@ -15,11 +15,15 @@ import pandas as pd
 from joblib import cpu_count
 
 from harmonize.common.errors import InputError
+from harmonize.experiments import paper
 from harmonize.experiments.cache import write
 from harmonize.experiments.plan import ADVERSARIAL, RAW, Size
 
 RECORD = "provenance.json"
 NAMES = ("dataset", "mechanism", "setting", "group", "column", "across", "up")  # always text
+# Folders of versions 0.1 and 0.2 have no table of settings. These are what those versions ran.
+EARLIER = {"alpha": 1.0, "lambda_u": 1.0, "rounds": 2, "steps": 1500}
+EARLIER_TUNED = {"census": {"lambda_p": 3.0}, "synthetic": {"lambda_p": 0.5, "lambda_u": 0.2}}
 
 
 def machine() -> dict[str, Any]:
@@ -92,10 +96,14 @@ class Results:
     def size(self) -> Size:
         return Size(self.record["seeds"], self.record["rows"], self.record["steps"])
 
-    def __iter__(self) -> Any:
-        return (Path(name).stem for name in self.record["files"])
+    def __iter__(self) -> Iterator[str]:
+        return iter(
+            dict.fromkeys([*(Path(name).stem for name in self.record["files"]), "settings"])
+        )
 
     def __getitem__(self, name: str) -> pd.DataFrame:
+        if name == "settings" and "settings.csv" not in self.record["files"]:
+            return pd.DataFrame(self._earlier_settings())
         path = self.folder / f"{name}.csv"
         content = path.read_bytes()
         if hashlib.sha256(content).hexdigest() != self.record["files"][path.name]:
@@ -108,6 +116,18 @@ class Results:
             return table.assign(mechanism=RAW.mechanism, classes=2, majority=majority)
         return table
 
+    def _earlier_settings(self) -> Iterator[dict[str, Any]]:
+        scored = self["scores"].query("setting in ('calibrated', 'literal')")
+        tried = self["calibration"].query("chosen") if "calibration" in list(self) else None
+        for names in scored[list(NAMES[:3])].drop_duplicates().to_dict("records"):
+            dataset, mechanism, setting = names.values()
+            used = EARLIER | self.record["parameters"][dataset].get(mechanism, {})
+            used |= {"steps": self.size.steps or used["steps"]} | EARLIER_TUNED.get(dataset, {})
+            if tried is not None:
+                used["lambda_p"] = tried.query("mechanism == @mechanism")["lambda_p"].iloc[0]
+            used |= paper.WEIGHTS if setting == "literal" else {}
+            yield names | used | {"parameters": json.dumps(used)}
+
 
 def _from_first_format(record: Mapping[str, Any]) -> dict[str, Any]:
     """What the record of version 0.1 leaves unsaid. Its scores serve the paper's tables."""
@@ -118,5 +138,6 @@ def _from_first_format(record: Mapping[str, Any]) -> dict[str, Any]:
         "people": dict.fromkeys(record["data"], rows),
         "sources": {name: name for name in record["data"]},
         "mechanisms": {},
+        "parameters": {name: {} for name in record["data"]},
         "measured": {name: {"accuracy": names, "auxiliary": names} for name in record["data"]},
     }

@@ -1,7 +1,6 @@
 """Runs tasks on this machine's cores or on a Dask cluster, skipping those that are cached."""
 
 import hashlib
-import math
 import sys
 import time
 import warnings
@@ -18,15 +17,14 @@ from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
 from harmonize.common.errors import InputError
-from harmonize.common.threads import own_threads
-from harmonize.experiments.cache import Cache, code_digest, own_code, versions
+from harmonize.experiments.cache import Cache, own_code, versions
 
 HEARTBEAT = 3  # seconds between updates of the progress bar
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A call. `cost` is a guess at its seconds, for ordering and progress.
+    """A call. `cost` is a guess at its seconds. It and `stage` serve ordering and progress.
 
     `identity` must determine `arguments`: it stands for them in the cache's key. Each of `needs`
     is one item of another task's result; the function gets them by name, as its last argument.
@@ -37,6 +35,7 @@ class Task:
     identity: tuple
     cost: float = 1.0
     needs: Mapping[Any, tuple["Task", Hashable]] = field(default_factory=dict)
+    stage: str = "measuring"
 
     @cached_property
     def key(self) -> str:
@@ -45,15 +44,15 @@ class Task:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-@cache
-def _code(function: Callable[..., Any]) -> str:
-    return code_digest() + own_code(function)
+_code = cache(own_code)
 
 
 def perform(
     function: Callable[..., Any], arguments: tuple, code: str, libraries: Mapping[str, str]
 ) -> tuple[Any, float]:
     """A task's result and CPU seconds. It is cached as the client's, so the worker must match."""
+    from harmonize.common.threads import own_threads  # loads torch, which stored results don't need
+
     if code != _code(function):
         raise InputError("A worker has another version of Harmonize. Install this one on it.")
     if wrong := [
@@ -105,7 +104,10 @@ class Runner:
         """
         running: dict[Future, tuple[Task, float]] = {}
         failures: list[BaseException] = []
-        with self._workers() as (executor, workers), _Progress(waiting) as progress:
+        layout = "{percentage:5.1f}% |{bar}| {elapsed} spent, {desc}"
+        bar = tqdm(total=1, bar_format=layout, desc="starting", mininterval=1, miniters=0)
+        with bar, self._workers() as (executor, workers):
+            progress = Progress(waiting, workers)
             while True:
                 ready = [t for t in waiting if all(n.key in done for n, _ in t.needs.values())]
                 for task in ready[: workers - len(running)]:
@@ -116,22 +118,25 @@ class Runner:
                     waiting.remove(task)
                 if not running:
                     break
+                before = time.monotonic()
                 for future in wait(running, HEARTBEAT, FIRST_COMPLETED).done:
                     task, start = running.pop(future)
-                    progress.finish(task, start)
+                    progress.finish(task, time.monotonic() - start)
                     if isinstance(error := future.exception(), InputError):
                         raise error
                     if error:
-                        progress.bar.write(
-                            f"{task.function.__name__} failed: {error!r}", sys.stderr
-                        )
+                        bar.write(f"{task.function.__name__} failed: {error!r}", sys.stderr)
                         failures.append(error)
                         continue
                     done[task.key], seconds = future.result()
                     self.cache.store(task.key, done[task.key])
                     self.seconds[task.function.__name__] += seconds
                     self.counts["computed"] += 1
-                progress.show(list(running.values()))
+                now = time.monotonic()
+                left = progress.left({task: now - start for task, start in running.values()})
+                stages = " and ".join(sorted({task.stage for task, _ in running.values()}))
+                bar.desc = f"about {tqdm.format_interval(left)} left: {stages or task.stage}"
+                bar.update((1 - bar.n) * (now - before) / (now - before + left + 1e-9))
         if failures:
             raise failures[0]
 
@@ -165,24 +170,24 @@ def _connect(address: str) -> Any:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
 
 
-class _Progress:
-    """Share done, time spent and time left. A running task counts by the time it has had."""
+class Progress:
+    """The time left. Each stage's guessed costs are corrected by its finished tasks' seconds."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
-        layout = "{percentage:5.1f}% |{bar}| {elapsed} spent, about {remaining} left"
-        self.total, self.cost, self.seconds = sum(task.cost for task in tasks), 0.0, 0.0
-        self.bar = tqdm(total=self.total, bar_format=layout, smoothing=0, mininterval=1, miniters=0)
+    def __init__(self, tasks: Sequence[Task], workers: int) -> None:
+        self.unfinished, self.workers = set(tasks), workers
+        self.paces: dict[str, tuple[float, float]] = {}  # by stage: seconds taken, and guessed
 
-    def __enter__(self) -> "_Progress":
-        return self
+    def finish(self, task: Task, seconds: float) -> None:
+        self.unfinished.remove(task)
+        taken, guessed = self.paces.get(task.stage, (0, 0))
+        self.paces[task.stage] = taken + seconds, guessed + task.cost
 
-    def __exit__(self, *_: object) -> None:
-        self.bar.close()
-
-    def finish(self, task: Task, start: float) -> None:
-        self.cost, self.seconds = self.cost + task.cost, self.seconds + time.monotonic() - start
-
-    def show(self, running: Sequence[tuple[Task, float]]) -> None:
-        pace, now = self.cost / self.seconds if self.seconds else 1, time.monotonic()
-        begun = sum(t.cost * math.tanh(pace * (now - start) / t.cost) for t, start in running)
-        self.bar.update(max(0, min(self.cost + begun, self.total) - self.bar.n))
+    def left(self, running: Mapping[Task, float]) -> float:
+        """Seconds, given how long each running task has run. One that is overdue keeps a tenth."""
+        overall = [sum(part) for part in zip(*self.paces.values(), strict=True)] or [1, 1]
+        work = [0.0]
+        for task in self.unfinished:
+            taken, guessed = self.paces.get(task.stage, overall)
+            expected, had = task.cost * taken / guessed, running.get(task, 0)
+            work.append(max(expected - had, had / 10))
+        return max(sum(work) / self.workers, *work)

@@ -54,16 +54,17 @@ def score(
         scores.append(evaluation.scores.drop(columns="secret").assign(**names))
         if depth in ("counts", "full"):
             on_raw = evaluations[*key, "raw"].utility.analyst if (*key, "raw") in carried else None
+            given = mechanism.get_params()
             summaries.append(names | _summary(evaluation, depth == "full") | {
                 "utility_on_raw": on_raw.plain if on_raw else np.nan,
-                "dial": getattr(mechanism, "budget", getattr(mechanism, "odds", np.nan)),
+                "dial": given.get("budget", given.get("odds", np.nan)),
                 "warnings": " ".join(mechanism.warnings_),
             })  # fmt: skip
             if (views := _views(release)) is not None:
                 large = views[views["people"] >= LARGE_VIEW]
                 furthest = (large["rate"] - large["base"]).abs().max()
                 summaries[-1] |= {"furthest_view": furthest}
-                cells.append(views.assign(**names) if seed == 0 else pd.DataFrame())
+                cells.append(views.assign(**names))
     tables = {"scores": pd.concat(scores), "views": pd.concat(cells)}
     return tables | {"releases": pd.DataFrame(summaries)}
 

@@ -9,10 +9,10 @@ import pandas as pd
 from harmonize.experiments import paper, results, scoring, sources, tables, views
 from harmonize.experiments.cache import PACKAGE, write
 from harmonize.experiments.pipeline import fitting
-from harmonize.experiments.plan import ADVERSARIAL, DEVELOPMENT_SEED, SIZES, TUNED, Size, Variant
+from harmonize.experiments.plan import ADVERSARIAL, DEVELOPMENT_SEED, TUNED, Size, Variant
 from harmonize.experiments.runner import Runner, Task
 
-SEEDS = 3
+SEEDS, FULL = 3, Size()
 STATED, RAW_ROWS = {"lambda_p": paper.WEIGHTS["lambda_p"]}, {"from_releases": False}
 # By section: the dataset, the mechanism, and what differs from its main setting. On the census's
 # 12 columns, alpha = 12 is the squared error summed in place of averaged.
@@ -56,7 +56,7 @@ CHANGES: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
 HEADINGS = {"exact": "best possible", "certificate": "certificate", "delivered": "utility"}
 
 
-def search(runner: Runner, size: Size = SIZES["reproduce"]) -> pd.DataFrame:
+def search(runner: Runner, size: Size = FULL) -> pd.DataFrame:
     """Every change, with a row for each seed and group. Adversarial training runs one round."""
     datasets = {name: sources.load(name, size.rows)[0] for name in TUNED}
     seeds, asked = range(DEVELOPMENT_SEED, DEVELOPMENT_SEED + min(SEEDS, size.seeds)), []
@@ -71,7 +71,7 @@ def search(runner: Runner, size: Size = SIZES["reproduce"]) -> pd.DataFrame:
             for seed, fit in fitting(dataset, mechanism, parameters, seeds).items():
                 arguments = (seed, {variant: depth}, False)
                 needs = {variant: (fit, seed)}
-                task = Task(scoring.score, (dataset, *arguments), arguments, 4, needs)
+                task = Task(scoring.score, (dataset, *arguments), arguments, 4, needs, "attacking")
                 names = {"dataset": name, "setting": _words(change), "seed": seed}
                 asked.append((section, names, task))
     rows = []

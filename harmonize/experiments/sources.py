@@ -1,20 +1,25 @@
-"""From the names that users type to datasets and mechanisms."""
+"""From the names that users type to datasets and mechanisms.
 
+What is slow to load is imported where it is used, since reading stored results needs none of it.
+"""
+
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from harmonize.common.errors import InputError, choices
-from harmonize.core.mechanism import is_built_in
-from harmonize.data.census import load_census
 from harmonize.data.dataset import Dataset
-from harmonize.data.synthetic import make_synthetic
 from harmonize.experiments.cache import own_code
-from harmonize.mechanisms import registry
 
-PAPER_DATASETS = {"census": load_census, "synthetic": make_synthetic}
+PAPER_DATASETS: dict[str, Callable[[], Any]] = {
+    "census": lambda: resolve_name("harmonize.data.census:load_census")(),
+    "synthetic": lambda: resolve_name("harmonize.data.synthetic:make_synthetic")(),
+}
+RELEASE_KEYS = ("format", "weight")  # of a study
 
 
 def names(given: str | Sequence[str]) -> list[str]:
@@ -36,19 +41,27 @@ def dataset_name(source: str) -> str:
 
 def load(source: str, rows: int | None = None) -> tuple[Dataset, dict[str, dict[str, Any]]]:
     """A dataset of `rows` people, and the parameters that it gives to a mechanism."""
-    name = dataset_name(source)
     if source in PAPER_DATASETS:
-        dataset, given = Dataset.of_paper(name, PAPER_DATASETS[name]()), {}
-    else:
-        from harmonize.study.inputs import load as load_study
+        dataset = Dataset.of_paper(source, PAPER_DATASETS[source]())
+        return replace(dataset, people=rows or dataset.people), {}
+    from harmonize.study.inputs import load as load_study
 
-        inputs = load_study(Path(source))
-        dataset, given = inputs.dataset, {inputs.study.mechanism: dict(inputs.study.parameters)}
-    if reason := _obstacle(dataset):
+    name, inputs = dataset_name(source), load_study(Path(source))
+    dataset, study = inputs.dataset, inputs.study
+    if reason := _obstacle(dataset, study.model_fields_set):
         raise InputError(
             f"The notebooks cannot run {source}: {reason} `harmonize run` takes it as it is."
         )
+    named = study.model_fields_set & {"mechanism", "budget", "parameters"}
+    given = {str(study.mechanism): study.given_parameters} if named else {}
     return replace(dataset, name=name, people=rows or people(dataset)), given
+
+
+def first_seed(source: str) -> int:
+    """A study's `seed`, from which its seeds are counted."""
+    from harmonize.study.spec import load_study
+
+    return 0 if source in PAPER_DATASETS else load_study(source).seed
 
 
 def people(dataset: Dataset) -> int:
@@ -56,7 +69,7 @@ def people(dataset: Dataset) -> int:
     return dataset.people or (dataset.whole.people if dataset.whole else 0)
 
 
-def _obstacle(dataset: Dataset) -> str:
+def _obstacle(dataset: Dataset, keys: set[str]) -> str:
     interests = dataset.interests.values()
     if dataset.whole is None:
         return (
@@ -67,10 +80,26 @@ def _obstacle(dataset: Dataset) -> str:
         return "the paper's setting needs two or more groups, each learning from the others' rows."
     if any(len(group.secrets) > 1 for group in interests):
         return "the paper's tables have one private label for each group, and this has several."
+    if unused := [key for key in RELEASE_KEYS if key in keys]:
+        return f"they write no release and weigh no rows, so `{unused[0]}` would have no effect."
     return ""
+
+
+def is_a(mechanism: str, *built_in: str) -> bool:
+    """Whether a mechanism is one of these, or a subclass of one."""
+    return issubclass(_registry().find(mechanism, True), tuple(map(_registry().find, built_in)))
+
+
+def described(mechanism: str, given: dict[str, Any]) -> str:
+    """All of a mechanism's parameters, as JSON."""
+    return json.dumps(_registry().build(mechanism, given, True).get_params(), default=repr)
 
 
 def mechanism_code(name: str) -> str:
     """A checksum of an outside mechanism's source, and nothing for a built-in one."""
-    kind = registry.find(name, may_import=True)
-    return "" if is_built_in(kind) else own_code(kind)
+    kind = _registry().find(name, may_import=True)
+    return "" if kind.__module__.startswith("harmonize.") else own_code(kind, ours=False)
+
+
+def _registry() -> Any:
+    return resolve_name("harmonize.mechanisms.registry")

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-import torch
 
 from harmonize.audit.analysts import round_scorer
 from harmonize.core.adversarial import GENERATOR, LOG_EVERY, Adversarial
@@ -38,24 +37,14 @@ def fit_unified(
     studies = {seed: list(split(dataset, seed).groups.values()) for seed in seeds}
     sides = [[_arguments(g[i], g[1 - i], seed) for seed, g in studies.items()] for i in (0, 1)]
     nets = [mechanism.networks(side, rngs) for side in sides]
-    optimizers = [mechanism.optimizers(side) for side in nets]
-    for name in GENERATOR:
-        nets[1][name], optimizers[1][name] = nets[0][name], optimizers[0][name]
-    streams = [mechanism.batches(side, rngs) for side in sides]
-    logs: list[list[torch.Tensor]] = [[], []]
-    for step in range(mechanism.steps):
-        for side in (0, 1):
-            losses = mechanism.update(nets[side], optimizers[side], step, next(streams[side]))
-            if losses is not None:
-                logs[side].append(losses)
-
-    fitted: dict[int, dict[str, Mechanism]] = {seed: {} for seed in seeds}
-    for side in (0, 1):
-        curves = torch.stack(logs[side], dim=1).cpu().numpy()
-        for i, (*_, context) in enumerate(sides[side]):
-            copy = mechanism.export(nets[side], i, curves[i], context)
-            fitted[context.seed][context.own.name] = copy
-    return {seed: Sharing([mechanisms]) for seed, mechanisms in fitted.items()}
+    nets[1] |= {name: nets[0][name] for name in GENERATOR}
+    loops = [mechanism.train(nets[i], mechanism.batches(sides[i], rngs)) for i in (0, 1)]
+    losses = list(zip(*zip(*loops, strict=True), strict=True))  # a step of each loop in turn
+    copies = zip(*map(mechanism.export, nets, losses, sides), strict=True)
+    return {
+        seed: Sharing([dict(zip(dataset.interests, pair, strict=True))])
+        for seed, pair in zip(seeds, copies, strict=True)
+    }
 
 
 def _arguments(own: Rows, other: Rows, seed: int) -> FitArguments:
