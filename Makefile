@@ -58,6 +58,9 @@ report: $(READY) ## Render notebooks, tables, figures and HTML from the committe
 search: $(READY) ## Vary the choices that the paper leaves open, on development seeds
 	@$(RUN) search --scheduler="$(SCHEDULER)"
 
+leaderboard: $(READY) ## Compare every mechanism with its rivals on five public tables
+	@$(RUN) leaderboard $(TRAIN)
+
 adapt: $(READY) ## Run the own-data notebook: make adapt STUDY=study.toml [OUT=folder]
 	@$(RUN) adapt
 

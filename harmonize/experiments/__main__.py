@@ -26,14 +26,16 @@ BOTH = "census synthetic"
 OWN_DATA = Path("notebooks/10_own_data.ipynb")
 OF_EXAMPLE = ("scores", "releases", "balance", "calibration", "settings")  # the tables kept
 
-Command = Literal["paper", "reproduce", "quick", "tiny", "report", "search", "adapt", "record"]
+Command = Literal[
+    "paper", "reproduce", "quick", "tiny", "report", "search", "leaderboard", "adapt", "record"
+]
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 @app.command(help=__doc__)
 def main(
     command: Command,
-    datasets: Annotated[str, typer.Option(help="Names, between spaces")] = BOTH,
+    datasets: Annotated[str, typer.Option(help="Names, between spaces")] = "",
     mechanisms: Annotated[str, typer.Option(envvar="MECHANISMS", help="Or module:Class")] = "",
     seeds: Annotated[int | None, typer.Option(help="How many")] = None,
     rows: Annotated[int | None, typer.Option(help="How many people")] = None,
@@ -58,10 +60,15 @@ def main(
                 report(Path(out or HERE), Path(out or BUILD / "report") / "html", jobs)
             elif command == "search":
                 search.refresh(HERE, runner)
+            elif command == "leaderboard":
+                from harmonize.experiments.leaderboard.command import leaderboard
+
+                leaderboard(runner, datasets, study, mechanisms, seeds, rows, out, device)
             elif command == "adapt":
                 adapt(Path(study).resolve(), out)
             else:
-                chosen, size = named([study] if study else datasets), SIZES.get(command, Size())
+                chosen = named([study] if study else datasets or BOTH)
+                size = SIZES.get(command, Size())
                 if not chosen:
                     raise InputError("DATASETS must name census, synthetic or both.")
                 if study:
