@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
     The first table to have a column names it. The tables passed in are not changed.
     """
     shared: dict[str, Columns] = {}
-    frames, notes, exact = {}, Notes(), set()
+    frames, notes, exact, written = {}, Notes(), set(), {}
     for key, table in tables.items():
         free, renames = shared.keys() - set(table.frame), {}
         for name in table.frame:
@@ -34,6 +35,7 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
             notes[key].append(f"Matched column names to the other files, reading {pairs}.")
         frames[key] = table.frame.rename(columns=renames)
         exact |= {renames.get(name, name) for name in table.exact}
+        written[key] = _renamed(table.legends, renames), _renamed(table.gaps, renames)
         for name, column in frames[key].items():
             shared.setdefault(name, {})[key] = column
     for name, columns in shared.items():
@@ -43,7 +45,13 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
                 columns = _one_spelling(name, columns, name in exact, notes)
             for key, column in columns.items():
                 frames[key][name] = column
-    return {key: Table(f, notes[key], frozenset(exact & set(f))) for key, f in frames.items()}
+    return {
+        k: Table(f, notes[k], frozenset(exact & set(f)), *written[k]) for k, f in frames.items()
+    }
+
+
+def _renamed(by_column: Mapping[str, Any], renames: Mapping[str, str]) -> dict[str, Any]:
+    return {renames.get(name, name): entry for name, entry in by_column.items()}
 
 
 def _one_type(name: str, columns: Columns, notes: Notes) -> Columns:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from harmonize.common.errors import InputError
+from harmonize.data.tables.codes import may_be_codes
 from harmonize.data.tables.options import Kind
 from harmonize.data.tables.spelling import fold_number, fold_value
 from harmonize.data.tables.table import as_categorical, kind_of
@@ -55,12 +56,12 @@ class NumberCoder:
         y = _squash(x - median, knee)
         std = max(y.std(), np.abs(y - y.mean()).max() / MAX_SCORE)
         decimals = 0 if unit else _decimals(distinct, float(std) * (knee or 1.0))
-        coded = len(distinct) <= min(MAX_LEVELS, len(x) / 5)
         who = np.arange(len(column)) if people is None else np.asarray(people)
         held = pd.Series(x, who[column.notna()])
-        levels = (
-            [v for v in distinct.tolist() if held.index[x == v].nunique() >= tail] if coded else []
-        )
+        levels = []
+        if len(distinct) <= min(MAX_LEVELS, len(x) / 5) or (not unit and may_be_codes(x)):
+            holders = pd.Series(held.index).groupby(x).nunique()
+            levels = holders.index[holders >= tail].tolist()
         return cls(
             name=name,
             low=float(distinct[0]),

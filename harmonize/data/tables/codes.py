@@ -8,6 +8,7 @@ from harmonize.data.crowd import CROWD
 
 FEW = 20  # distinct numbers
 RARE_SHARE = 0.02  # of the rows; so few can move to a common value and leave the column as it was
+ALONE_SHARE = 0.1  # of the rows; if more hold a value that nobody shares, these are no codes
 
 
 def may_be_codes(values: Array) -> bool:
@@ -26,11 +27,20 @@ def may_be_codes(values: Array) -> bool:
 def are_codes(values: Array) -> bool:
     """Whether whole numbers repeat and yet leave most of their range empty, as amounts do not."""
     distinct, counts = _whole_numbers(values)
-    if not FEW < len(distinct) <= counts.sum() / 4 or _round(np.repeat(distinct, counts)):
+    if len(distinct) <= FEW or _round(np.repeat(distinct, counts)):
+        return False
+    if np.count_nonzero(counts == 1) > ALONE_SHARE * (counts.sum() - counts.max()):
         return False
     low, high = np.nanquantile(values, [0.1, 0.9])
     step = pd.Series(np.diff(distinct)).mode()[0]
     return bool(np.count_nonzero((low <= distinct) & (distinct <= high)) * step < (high - low) / 2)
+
+
+def reading(values: Array) -> str | None:
+    """How whole numbers are published: as "codes" that people hold, or as "amounts"."""
+    if not len(_whole_numbers(values)[0]):
+        return None
+    return "codes" if may_be_codes(values) else "amounts"
 
 
 def _whole_numbers(values: Array) -> tuple[Array, Array]:

@@ -1,18 +1,19 @@
 """Decide what a column is: numbers, dates or categories."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from harmonize.common.errors import InputError
 from harmonize.data.tables import dates, spelling
+from harmonize.data.tables.codes import FEW
 from harmonize.data.tables.grid import SPACE, cell_text
 from harmonize.data.tables.numerals import matches, parse_numbers, units
 from harmonize.data.tables.options import ReadOptions
-from harmonize.data.tables.table import Note, categorical
+from harmonize.data.tables.table import Legend, Note, categorical
 from harmonize.data.tables.writer import unescape
 
 GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"}
@@ -21,6 +22,7 @@ NUMBER_GAPS = {"-", "--", "–", "—", ".", "..", "none", "missing", "n.a.", "n
 NUMBER_GAPS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 CODE = r"[A-HJ-NP-Z][A-Z]?\d\d[\d.]*"  # V57 or E878.1; a leading I or O is a mistyped digit
 MEASURE = r"[-+]?\d[\d.,]* ?[\pL°][\pL/²³.]*"  # 72.5 kg
+CLOCK = r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"  # 8:30 or 49:00:15
 
 
 def already_typed(name: str, column: pd.Series, options: ReadOptions) -> pd.Series | None:
@@ -32,19 +34,23 @@ def already_typed(name: str, column: pd.Series, options: ReadOptions) -> pd.Seri
     if kind not in "iuf" or declared not in (None, "numeric"):
         return None
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
-    if column.dtype == "float32":  # 0.1 and not 0.10000000149
-        numbers = np.asarray(pa.array(column.to_numpy()).cast(pa.string()).cast(pa.float64()))
-    numbers = np.where(_listed(numbers, name, options), np.nan, numbers)
     too_large = (np.abs(numbers) >= (np.inf if kind == "f" else 2**53)).any()
     large = map(cell_text, numbers[numbers > 1.9e7][:100])
     packed = not declared and any(re.fullmatch(dates.PACKED, text) for text in large)
-    return None if too_large or packed else pd.Series(numbers)
+    return (
+        None
+        if too_large or packed or np.any(_listed(numbers, name, options))
+        else pd.Series(numbers)
+    )
 
 
 class Column:
     """A column as its distinct texts and a code for each row, so each value is parsed once."""
 
-    def __init__(self, name: str, column: pd.Series, options: ReadOptions, unused: bool) -> None:
+    def __init__(
+        self, name: str, column: pd.Series, options: ReadOptions, unused: bool, legend: Legend
+    ) -> None:
+        """`legend` says what is known beforehand, and gains what is worked out here."""
         try:
             self.codes, distinct = pd.factorize(column, use_na_sentinel=False)
         except TypeError:
@@ -57,8 +63,10 @@ class Column:
         self.name, self.lines, self.options, self.notes = name, column.index, options, list[str]()
         self.counts = np.bincount(self.codes, minlength=len(self.values))
         self.declared, self.exact = options.types.get(name), name in options.exact
-        self.unused = unused
-        self.gap = self._among({*options.markers(name), *([""] if self.exact else GAPS)})
+        self.unused, self.legend = unused, legend
+        self.gaps: pd.Series | None = None  # as written, unless all are empty
+        usual = [""] if self.exact else GAPS
+        self.gap = self._among({*options.markers(name), *legend.gaps, *usual})
         self.number_gap = self.gap | self._among(NUMBER_GAPS)
 
     @cached_property
@@ -81,6 +89,9 @@ class Column:
             return self._dates() if self.declared == "date" else self.categories()
         if self.gap.all():
             self._note(" has no values.")
+        elif (self.number_gap | (clock := matches(self.values, CLOCK))).all() and clock.any():
+            many = clock.sum() > FEW and not self.unused  # else they serve well as categories
+            return self._seconds() if many or self.declared else self.categories()
         if self.declared == "numeric" or self.gap.all():
             return self._numbers(decimal)
         if not self.unused and self._bare_dates():  # a person's number stays a number
@@ -150,10 +161,20 @@ class Column:
             rows = spelling.counted(self.counts[marked].sum(), "row")
             markers = spelling.listing(map(spelling.quoted, self.values[marked]))
             self._note(f": read {markers} as a gap in {rows}.")
+            texts = self.values.where(gap).str.removesuffix("T00:00:00")
+            self.gaps = categorical(texts, self.codes)
+
+    def _seconds(self) -> pd.Series:
+        parts = self.values.mask(self.number_gap).str.extract(CLOCK)
+        seconds = parts[[1, 2, 3]].astype(float).fillna({3: 0}).to_numpy() @ [3600, 60, 1]
+        self.legend = replace(self.legend, clock=1 if np.nansum(seconds % 60) else 60)
+        self._note(": read times and durations as seconds; see `types`.")
+        self._note_gaps(self.number_gap)
+        return pd.Series(np.where(parts[0] == "-", -seconds, seconds)[self.codes])
 
     def _numbers(self, assumed: str | None) -> pd.Series:
         mark = self.options.decimal or self.decimal_evidence() or self._mark(assumed)
-        numbers = self.numbers[mark]
+        self.legend, numbers = replace(self.legend, decimal=mark), self.numbers[mark or "."]
         gap = self.number_gap | _listed(numbers, self.name, self.options)
         self._refuse_strays(np.isnan(numbers) & ~gap, "a number", "decimal")
         self._refuse(np.isinf(numbers) & ~gap, "is infinite. Correct it, or list it in `missing`.")
@@ -164,15 +185,18 @@ class Column:
         self._note_gaps(gap)
         return pd.Series(np.where(gap, np.nan, numbers)[self.codes])
 
-    def _mark(self, assumed: str | None) -> str:
+    def _mark(self, assumed: str | None) -> str | None:
         """Choose between the readings of 1,234 or 1.234, when no value in the column does."""
         point, comma = self.numbers["."], self.numbers[","]
         differ = (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
+        commas = self.values[differ].str.contains(",").any()
+        if assumed is None or (assumed == "." and commas):
+            assumed = self.legend.decimal or assumed
         if assumed is None:
             self._refuse(differ, 'may have a thousands mark. Set `decimal` to "." or ",".')
-        elif differ.any() and (assumed == "," or self.values[differ].str.contains(",").any()):
+        elif differ.any() and (assumed == "," or commas):
             self._note(f": took {assumed!r} as the decimal mark; see `decimal`.")
-        return assumed or "."
+        return assumed
 
     def _dates(self) -> pd.Series:
         gap, given = self.number_gap | matches(self.values, dates.NO_DATE), self.options.date_order
@@ -181,6 +205,9 @@ class Column:
         readings = {order: dates.parse_dates(values, order) for order in orders}
         failures = {order: np.isnat(found).sum() for order, found in readings.items()}
         best, *tied = (order for order in readings if failures[order] == min(failures.values()))
+        if self.legend.date_order in (best, *tied):
+            best, tied = self.legend.date_order, []
+        self.legend = replace(self.legend, date_order=None if tied else best)
         found = readings[best]
         for order in tied:
             differ = (found != readings[order]) & ~np.isnat(found)

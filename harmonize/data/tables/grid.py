@@ -1,7 +1,7 @@
 """Rows of text cells, before anything is known about headers or types."""
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -21,7 +21,8 @@ class Grid:
 
     def __init__(self, rows: pa.Array, lines: Sequence[int], unit: str = "line") -> None:
         self.lines = pd.Index(lines, name=unit)  # where each row starts in the file, from 1
-        self.cells = pc.utf8_trim(rows.flatten(), SPACE)
+        self.written = rows.flatten()
+        self.cells = pc.utf8_trim(self.written, SPACE)
         offsets = rows.offsets.to_numpy()
         self.starts, self.widths = offsets[:-1], np.diff(offsets)
         filled = np.flatnonzero(pc.binary_length(self.cells).to_numpy())
@@ -35,9 +36,9 @@ class Grid:
         return self.cells.slice(self.starts[index], self.widths[index]).to_pylist()
 
     def column(self, position: int, rows: np.ndarray) -> pd.Series:
-        """The cells of `rows` at one position; empty where a row is too short."""
+        """The cells of `rows` at one position, as written; empty where a row is too short."""
         indices = pa.array(self.starts[rows] + position, mask=self.widths[rows] <= position)
-        return pd.Series(self.cells.take(indices).fill_null(""), dtype="str")
+        return pd.Series(self.written.take(indices).fill_null(""), dtype="str")
 
     def where(self, index: int) -> str:
         return f"{self.lines.name} {self.lines[index]}"
@@ -56,4 +57,15 @@ def cell_text(value: object, decimal: str | None = None) -> str:
     if isinstance(value, float | np.floating | Decimal):
         text = str(value) if isinstance(value, Decimal) else number_text(float(value))
         return text.replace(".", decimal or ".")
+    if isinstance(value, timedelta):
+        return clock_text(value.total_seconds())
     return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def clock_text(seconds: float, step: int = 1) -> str:
+    """A time of day or a duration, as 25:30:15 or, with a `step` of 60 seconds, as 25:30."""
+    minutes, rest = divmod(
+        round(abs(seconds), 3) if step == 1 else round(abs(seconds) / 60) * 60, 60
+    )
+    text = f"{'-' * (seconds < 0)}{minutes // 60:02.0f}:{minutes % 60:02.0f}"
+    return f"{text}:{rest:06.3f}".removesuffix(".000") if step == 1 else text

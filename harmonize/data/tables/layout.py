@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from harmonize.common.errors import InputError
-from harmonize.data.tables.grid import Grid, commonest
+from harmonize.data.tables.grid import SPACE, Grid, commonest
 from harmonize.data.tables.header import FIGURE, guess_header
 from harmonize.data.tables.options import ReadOptions
 from harmonize.data.tables.spelling import counted, fold_value, listing
@@ -43,7 +43,7 @@ def find_table(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFra
     if header is not None:
         repeats = rows  # files that were pasted together repeat their header
         for j, name in enumerate(grid.row(header)):
-            repeats = repeats[grid.column(j, repeats) == name]
+            repeats = repeats[grid.column(j, repeats).str.strip(SPACE) == name]
         skip(repeats, "as a repeat of the header")
         rows = rows[~np.isin(rows, repeats)]
     footer = _footer_rows(grid, rows) if options.footer_rows is None else options.footer_rows
@@ -61,7 +61,7 @@ def find_table(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFra
         found = counted(grid.widths[row], "cell")
         raise InputError(f"{grid.where(row)} has {found} where the table has {len(names)}. {fix}")
     cells = {j: grid.column(j, rows) for j, name in enumerate(names) if name is not None}
-    if empty := [j for j in cells if not names[j] and (cells[j] == "").all()]:
+    if empty := [j for j in cells if not names[j] and (cells[j].str.strip(SPACE) == "").all()]:
         notes.append(f"Skipped {counted(len(empty), 'column')} with no name or values.")
     frame = pd.DataFrame(cells).drop(columns=empty)
     return frame.rename(columns=names.__getitem__).set_axis(grid.lines[rows])

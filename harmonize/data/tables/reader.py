@@ -1,15 +1,17 @@
 """From a file or a DataFrame to a typed table."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from harmonize.common.errors import InputError
-from harmonize.data.tables import formats
+from harmonize.data.tables import formats, statistical
 from harmonize.data.tables.columns import Column, already_typed
 from harmonize.data.tables.grid import SPACE
 from harmonize.data.tables.layout import find_table
@@ -17,16 +19,23 @@ from harmonize.data.tables.limits import check_shape
 from harmonize.data.tables.options import DEFAULTS, ReadOptions
 from harmonize.data.tables.sources import opening, unpack
 from harmonize.data.tables.spelling import fold_value, match_name, suggestion
-from harmonize.data.tables.table import Note, Table
-from harmonize.data.tables.text import read_delimited
+from harmonize.data.tables.table import Legend, Note, Table, kind_of
+from harmonize.data.tables.text import decode, read_delimited
 from harmonize.data.tables.writer import unescape
 
 
 def read_table(
-    path: str | Path, options: ReadOptions = DEFAULTS, *, unused: Iterable[str] = ()
+    path: str | Path,
+    options: ReadOptions = DEFAULTS,
+    *,
+    unused: Iterable[str] = (),
+    like: Mapping[str, Legend] | None = None,
 ) -> Table:
-    """Read a file in any format of docs/tables.md. No value in an `unused` column is an error."""
-    notes: list[str] = []
+    """Read a file in any format of docs/tables.md. No value in an `unused` column is an error.
+
+    The legends of a table that it is `like` settle an open order of dates or decimal mark.
+    """
+    notes, own = list[str](), dict[str, Legend]()
     with _blaming(str(path)):
         kind, data = unpack(Path(path), options.member, notes)
         separator = ","  # whoever separates with commas is unlikely to use them as the decimal mark
@@ -36,9 +45,15 @@ def read_table(
                 frame = find_table(grid, options, notes)
             elif kind == "workbook":
                 frame = find_table(formats.read_workbook(data, options, notes), options, notes)
+            elif kind == "Parquet":
+                frame = formats.read_parquet(data)
+            elif kind == "ARFF":
+                frame = formats.read_arff(decode(data, options.encoding, notes))
             else:
-                frame = _numbered(formats.read_frame(kind, data, Path(path), options, notes))
-        return _typed(frame, options, notes, list(unused), "." if separator == "," else "")
+                frame, own = statistical.read_statistical(kind, data, Path(path), options, notes)
+        frame = frame if frame.index.name else _numbered(frame)
+        marks = "." if separator == "," else ""
+        return _typed(frame, options, notes, list(unused), marks, own or _conventions(like, frame))
 
 
 def tidy(
@@ -47,12 +62,13 @@ def tidy(
     name: str = "table",
     *,
     unused: Iterable[str] = (),
+    like: Mapping[str, Legend] | None = None,
 ) -> Table:
     """Type and clean a DataFrame as `read_table` does a file. Its index is not used."""
     with _blaming(name):
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"expected a pandas DataFrame, not {type(frame).__name__}.")
-        return _typed(_numbered(frame), options, [], list(unused), ".")
+        return _typed(_numbered(frame), options, [], list(unused), ".", _conventions(like, frame))
 
 
 @contextmanager
@@ -67,8 +83,18 @@ def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
 
 
+def _conventions(like: Mapping[str, Legend] | None, frame: pd.DataFrame) -> dict[str, Legend]:
+    found = {str(name): like.get(match_name(str(name), like) or "") for name in frame if like}
+    return {n: Legend(decimal=f.decimal, date_order=f.date_order) for n, f in found.items() if f}
+
+
 def _typed(
-    frame: pd.DataFrame, options: ReadOptions, notes: list[str], unused: list[str], marks: str
+    frame: pd.DataFrame,
+    options: ReadOptions,
+    notes: list[str],
+    unused: list[str],
+    marks: str,
+    known: Mapping[str, Legend],
 ) -> Table:
     """Type every column. The index says where each row is in the file.
 
@@ -86,8 +112,13 @@ def _typed(
     options = options.for_columns(list(columns))
     for name in (name for name in columns if columns[name].dtype == "category"):
         options.types.setdefault(name, "categorical")
-    typed = {name: already_typed(name, column, options) for name, column in columns.items()}
-    rest = [Column(n, columns[n], options, n in spared) for n in columns if typed[n] is None]
+    legends = {name: known.get(str(column.name), Legend()) for name, column in columns.items()}
+    typed, gaps = {n: already_typed(n, column, options) for n, column in columns.items()}, {}
+    rest = [
+        Column(n, c, options, n in spared, legends[n])
+        for n, c in columns.items()
+        if typed[n] is None
+    ]
     evidence = {*marks, *filter(None, (column.decimal_evidence() for column in rest))}
     decimal = evidence.pop() if len(evidence) == 1 else None
     for column in rest:
@@ -98,9 +129,15 @@ def _typed(
                 raise
             typed[column.name] = column.categories()
         notes += column.notes
+        legends[column.name] = column.legend
+        gaps |= {} if column.gaps is None else {column.name: column.gaps}
     notes = [n for n in notes if not (isinstance(n, Note) and n.column in spared)]
-    cells = pd.DataFrame(columns, copy=False).reset_index(drop=True)
-    return Table(pd.DataFrame(typed), notes, frozenset(options.exact), cells)
+    frame, cells = pd.DataFrame(typed), pd.DataFrame(columns, copy=False).reset_index(drop=True)
+    for name, legend in legends.items():
+        counts = gaps[name].value_counts(sort=False).to_dict() if name in gaps else {}
+        words = sorted(counts, key=counts.__getitem__, reverse=True)
+        legends[name] = replace(legend, gaps=words, numeric=kind_of(frame[name]) == "numeric")
+    return Table(frame, notes, frozenset(options.exact), legends, gaps, cells)
 
 
 def _by_name(frame: pd.DataFrame, unused: list[str], notes: list[str]) -> dict[str, pd.Series]:
@@ -120,5 +157,8 @@ def _by_name(frame: pd.DataFrame, unused: list[str], notes: list[str]) -> dict[s
             name = next(n for k in count(2) if fold_value(n := f"{name}_{k}") not in taken)
             taken.add(fold_value(name))
             notes.append(f"Column {j} is a second {twin!r}, so it is called {name}.")
+        if column.dtype == "float32":  # 0.1 and not 0.10000000149
+            digits = pa.array(column.to_numpy()).cast(pa.string()).cast(pa.float64())
+            column = pd.Series(digits.to_numpy(), column.index, name=column.name)
         columns[name] = column
     return columns

@@ -44,7 +44,8 @@ NOT_READ = {
     "XML or HTML": rb"(\xef\xbb\xbf)?\s*<(?i:\?xml|!doctype|html|table)",
 }
 STREAMS: dict[str, Any] = {"gzip": gzip, "bzip2": bz2, "xz": lzma}
-TABLES = r"(?i).*\.([ct]sv|tab|data?|test|xls.?|ods|parquet|gz|dta|z?sav|xpt|sas7bdat|arff)"
+TABLES = r"(?i).*\.([ct]sv|txt|tab|data?|test|xls.?|ods|parquet|gz|dta|z?sav|xpt|sas7bdat|arff)"
+PROSE = r"(?i).*(read_?me|licen[cs]e|notes?)[^/]*\.txt"
 DOMINANCE = 10  # a member or sheet is chosen unasked when it is this many times the next
 
 
@@ -94,7 +95,8 @@ def _member(sizes: dict[str, int], wanted: str | None, notes: list[str]) -> str:
         raise InputError("this format (Word) is not read. Export the table as CSV.")
     names = [name for name in sizes if not PurePosixPath(name).name.startswith(".")]
     if wanted is None:
-        names = [name for name in names if re.fullmatch(TABLES, name)] or names
+        tables = [n for n in names if re.fullmatch(TABLES, n) and not re.fullmatch(PROSE, n)]
+        names = tables or names
     elif len(inside := [name for name in names if name.endswith(f"/{wanted}")]) == 1:
         wanted = inside[0]
     return choose({name: sizes[name] for name in names}, wanted, "member", notes)

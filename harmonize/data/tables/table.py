@@ -23,6 +23,23 @@ class Note(str):
         return note
 
 
+@dataclass(frozen=True)
+class Legend:
+    """How one column was written, so that later files are read, and ours written, the same way."""
+
+    label: str = ""  # the variable label of Stata, SPSS or SAS
+    codes: dict[str, float | str] = field(default_factory=dict)  # by their value labels
+    gaps: list[str] = field(default_factory=list)  # each way of writing a gap, commonest first
+    numeric: bool = False
+    clock: int = 0  # if the numbers are seconds: 60 if written like 25:30, and 1 like 25:30:15
+    decimal: str | None = None
+    date_order: str | None = None
+
+    @property
+    def gap(self) -> str:
+        return self.gaps[0] if self.gaps else ""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Columns of float64, datetime64 or categories of text, and what was decided to get them."""
@@ -30,6 +47,8 @@ class Table:
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     exact: frozenset[str] = frozenset()  # columns whose spellings must not be merged
+    legends: dict[str, Legend] = field(default_factory=dict)
+    gaps: dict[str, pd.Series] = field(default_factory=dict)  # as written, unless all are empty
     cells: pd.DataFrame = field(default_factory=pd.DataFrame)  # as written, before any cleaning
 
     def without(self, columns: Iterable[str]) -> "Table":
@@ -37,7 +56,8 @@ class Table:
         found = {match_name(column, self.frame.columns) for column in columns}
         frame = self.frame.drop(columns=list(found - {None}))
         notes = [n for n in self.notes if not isinstance(n, Note) or n.column in frame]
-        return Table(frame, notes, self.exact.intersection(frame.columns))
+        legends = {name: legend for name, legend in self.legends.items() if name in frame}
+        return Table(frame, notes, self.exact.intersection(frame.columns), legends, self.gaps)
 
 
 def kind_of(column: pd.Series) -> Kind:

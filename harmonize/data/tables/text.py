@@ -2,15 +2,14 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterator
 from itertools import islice
 
-import charset_normalizer
 import clevercsv
 import pyarrow as pa
 import pyarrow.compute as pc
+from bs4 import UnicodeDammit
 
 from harmonize.common.errors import InputError
 from harmonize.data.tables.grid import ROWS, Grid
@@ -27,16 +26,19 @@ GARBLED = re.compile(
 
 
 def decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
-    pages = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    # Its threshold of oddness would refuse sound French, and pass garbled Polish.
-    found = charset_normalizer.from_bytes(data, cp_isolation=pages, threshold=math.inf).best()
-    if found is None or "\0" in str(found):
-        problem = f"this is not {encoding or 'UTF-8 or Windows-1252'} text, or it holds zero bytes."
-        raise InputError(f"{problem} {SET_ENCODING}")
-    if found.encoding == "cp1252" and not encoding:
-        check_western(str(found))
-        notes.append("Not UTF-8, so read as Windows-1252; `encoding` chooses another.")
-    return str(found).removeprefix("\ufeff")
+    """In the named encoding. Else as a byte-order mark says, or UTF-8, or last Windows-1252."""
+    if encoding:
+        text = data.decode(encoding)
+    else:
+        found = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+        text, used = found.unicode_markup or "", found.original_encoding or "utf-8"
+        if "\0" in text or used not in ("utf-8", "cp1252", found.detector.sniffed_encoding):
+            problem = "this is not UTF-8 or Windows-1252 text, or it holds zero bytes."
+            raise InputError(f"{problem} {SET_ENCODING}")
+        if used == "cp1252":
+            check_western(text)
+            notes.append("Not UTF-8, so read as Windows-1252; `encoding` chooses another.")
+    return text.removeprefix("\ufeff")
 
 
 def check_western(text: str) -> None:
