@@ -19,7 +19,7 @@ from harmonize.core.sharing import publish, share
 from harmonize.data.dataset import MAX_CLASSES, MAX_VECTOR, Classes, Dataset, Interests
 from harmonize.data.frames import Form
 from harmonize.data.split import split
-from harmonize.data.tables.codec import WIDE
+from harmonize.data.vectors import WIDE
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.registry import build, name_of, require_secrets
 

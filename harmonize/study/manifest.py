@@ -1,6 +1,7 @@
 """The manifest of a release: what was written, under a checksum.
 
 Format 2 adds to format 1 the checksum, the list of files, vectors, and how later rows are read.
+Format 3 adds how each column was written: its labels, gaps, decimal mark and order of dates.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from safetensors import SafetensorError
 
 from harmonize.common.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = Path("restricted", "manifest.json")
 
 

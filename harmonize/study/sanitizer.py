@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_bytes
@@ -9,26 +10,35 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.stats import chi2_contingency
 
 from harmonize.common.errors import InputError, suggest
+from harmonize.common.metrics import counts_of
 from harmonize.common.threads import own_threads
 from harmonize.core.rows import Array, Encoding, Rows
-from harmonize.data.tables import Codec, ReadOptions, match_name
+from harmonize.data.tables import Codec, ReadOptions, kinds_apart, match_name
+from harmonize.data.tables.gaps import KIND, kinds_of
 from harmonize.data.tables.spelling import listing, quoted
+from harmonize.data.tables.table import Legend
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
+from harmonize.study.checks import LEVEL, binned
 from harmonize.study.inputs import Inputs
 from harmonize.study.output import ADD_UP
 from harmonize.study.sources import carry, person_keys, read
 from harmonize.study.vectors import VectorType, read_vectors
 
 SPELLING = {"types", "exact", "missing", "date_order", "placeholder_dates"}  # hold in any file
+REPUBLISHED = (
+    "These are rows of the first release, dealt out again, so they show no change since then. {}"
+    "To publish how things stand now, `run` a new study on the new people alone."
+)
 
 
 def secret_order(rows: int, secret: bytes) -> Array:
     """A uniformly random order that nobody can work out without the secret."""
     draws = np.frombuffer(hashlib.shake_256(secret).digest(8 * rows), "<u8")
-    return np.argsort(draws)
+    return np.argsort(draws, kind="stable")
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Sanitizer:
     suffix: str | None = None  # of that file
     per_person: list[str] = field(default_factory=list)  # features given once for each person
     form: VectorType | None = None  # of vectors
+    legends: dict[str, Legend] = field(default_factory=dict)  # how each column was written
 
     @classmethod
     def of(cls, inputs: Inputs, name: str, mechanism: Mechanism) -> Self:
@@ -49,8 +60,8 @@ class Sanitizer:
         source = study if study.file is not None else study.groups[name]
         suffix = source.file.suffix.lower() if isinstance(source.file, Path) else None
         once = [column for column in codec.columns if match_name(column, file.per_person)]
-        options = study.options(source)
-        return cls(name, codec, mechanism, study.person, options, suffix, once, file.form)
+        options, legends = study.options(source), file.table.legends
+        return cls(name, codec, mechanism, study.person, options, suffix, once, file.form, legends)
 
     def __call__(self, features: pd.DataFrame, persons: Array | None) -> pd.DataFrame:
         rows = Rows.of(self.group, features, {}, persons).encoded(self.codec)
@@ -69,6 +80,12 @@ class Sanitizer:
             features, persons = self._vectors(rows, name), None
         with own_threads():
             released = self(features, persons)
+        if self.mechanism.synthetic:
+            moved = [] if self.form else _moved(kinds_apart(features)[0], released)
+            lost = (
+                f"These columns have moved, and the output does not follow: {listing(moved, 30)}. "
+            )
+            warnings.append(REPUBLISHED.format(lost * bool(moved)))
         if keep_order:
             warnings.append("The rows keep their order, which can leak. Shuffle before publishing.")
         else:
@@ -86,28 +103,32 @@ class Sanitizer:
     def _table(
         self, rows: Path | pd.DataFrame | Array, codec: Codec, name: str, warnings: list[str]
     ) -> tuple[pd.DataFrame, Array | None]:
-        needed = [*codec.columns, *filter(None, [self.person])]
-        keys = self.options.model_dump(include=self._keys_for(rows, codec))
-        keys["types"] = keys["types"] | dict.fromkeys(needed, "categorical") | codec.types
-        table = read(rows, ReadOptions.model_validate(keys), name)
+        own, kinds = map(list, kinds_apart(pd.DataFrame(columns=codec.columns)))
+        types = {column: codec.types[column] for column in own}
+        needed = [*own, *filter(None, [self.person])]
+        keys = self.options.model_dump(include=self._keys_for(rows, types))
+        keys["types"] = keys["types"] | dict.fromkeys(needed, "categorical") | types
+        table = read(rows, ReadOptions.model_validate(keys), name, like=self.legends)
         for column in (c for c in needed if not match_name(c, table.frame.columns)):
             hint = suggest(column, table.frame.columns)
             raise InputError(f"{name}: there is no column {column!r}. {hint}")
         persons = None if self.person is None else person_keys(table, self.person, name)
-        used = [match_name(column, table.frame.columns) for column in codec.columns]
-        rest = [column for column in table.frame if column not in used]
+        used = {column: str(match_name(column, table.frame.columns)) for column in own}
+        features = table.frame[list(used.values())].set_axis(own, axis=1)
+        for column in kinds:
+            features[column] = kinds_of(table, used[column.removesuffix(KIND)])
+        rest = [column for column in table.frame if column not in used.values()]
         warnings += [note for note in table.without(rest).notes if not note.startswith("`")]
-        for column, values in codec.unseen(table.frame).items():
+        for column, values in codec.unseen(features).items():
             warnings.append(
                 f"Column {column!r} has categories that the mechanism has not seen: "
                 f"{listing(map(quoted, values), 10)}. They count as rare or missing values."
             )
         if rest:
             warnings.append(f"Left out the columns that are not features: {listing(rest, 10)}.")
-        features = table.frame[used].set_axis(codec.columns, axis=1)
         return carry(features, persons, self.per_person), persons
 
-    def _keys_for(self, rows: object, codec: Codec) -> set[str]:
+    def _keys_for(self, rows: object, types: Mapping[str, str]) -> set[str]:
         """The study's reading keys that hold for these rows.
 
         A file is taken to be laid out like the study's unless it is of another kind, or its own
@@ -117,17 +138,28 @@ class Sanitizer:
             return SPELLING | {"decimal"}
         text = rows.read_text("utf-8-sig", "replace")
         head, *body = text.strip("\n").split("\n")
-        if not body or not all(match_name(name, _cells(head)) for name in codec.columns):
+        if not body or not all(match_name(name, _cells(head)) for name in types):
             same_kind = self.suffix in (None, rows.suffix.lower())
             return set(ReadOptions.model_fields) if same_kind else SPELLING
         keys = SPELLING | ({"encoding"} if "\ufffd" in text else set())
         if (self.options.separator or ";") in head:
             keys |= {"separator", "decimal"}
-        numbers = list(codec.types.values()).count("numeric")
+        numbers = list(types.values()).count("numeric")
         for key, line in {"data_row": body[0], "footer_rows": body[-1]}.items():
             if 2 * sum(bool(re.fullmatch(r"[-+\d.eE]+", cell)) for cell in _cells(line)) < numbers:
                 keys.add(key)
         return keys
+
+
+def _moved(new: pd.DataFrame, published: pd.DataFrame) -> list[str]:
+    """The columns in which over a twentieth of the rows would have to move, and not by chance."""
+    side, moved = np.repeat([0, 1], len(new)), []
+    for name in new:
+        counts = counts_of(side, binned(pd.concat([new[name], published[name]]), 10))
+        far = np.abs(counts[0] - counts[1]).sum() / len(side) > 0.05
+        if far and chi2_contingency(counts[:, counts.any(0)]).pvalue < LEVEL / new.shape[1]:
+            moved.append(repr(name))
+    return moved
 
 
 def _cells(line: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Read a study's files, and take out the columns that must go no further."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from pathlib import Path
@@ -11,9 +11,10 @@ import pandas as pd
 
 from harmonize.common.errors import InputError, suggest
 from harmonize.core.rows import Array
-from harmonize.data.tables import ReadOptions, Table, align, match_name, read_table, tidy
+from harmonize.data.tables import ReadOptions, Table, align, codes, match_name, read_table, tidy
+from harmonize.data.tables.gaps import KIND, kinds_of
 from harmonize.data.tables.spelling import listing
-from harmonize.data.tables.table import as_categorical, kind_of
+from harmonize.data.tables.table import Legend, Note, as_categorical, kind_of
 from harmonize.study.spec import Source, Study
 from harmonize.study.vectors import VectorType, read_vectors
 
@@ -41,11 +42,15 @@ class File:
 
 
 def read(
-    source: Path | pd.DataFrame, options: ReadOptions, name: str, unused: Iterable[str] = ()
+    source: Path | pd.DataFrame,
+    options: ReadOptions,
+    name: str,
+    unused: Iterable[str] = (),
+    like: Mapping[str, Legend] | None = None,
 ) -> Table:
     if isinstance(source, Path):
-        return read_table(source, options, unused=unused)
-    return tidy(source, options, name, unused=unused)
+        return read_table(source, options, unused=unused, like=like)
+    return tidy(source, options, name, unused=unused, like=like)
 
 
 def require_column(column: str, key: str, known: dict[str, Iterable[str]]) -> None:
@@ -128,7 +133,44 @@ def read_files(study: Study, warnings: list[str]) -> list[File]:
                 "have any."
             )
     aligned = align({file.name: file.table for file in files})
-    return [replace(file, table=aligned[file.name]) for file in files]
+    files = [replace(file, table=aligned[file.name]) for file in files]
+    taken = [*_label_columns(study), *filter(None, [study.weight])]
+    for name in (name for name in files[0].table.frame if not match_name(name, taken)):
+        holding = [file for file in files if name in file.table.frame]
+        _settle_codes(name, holding, typed=bool(match_name(name, named["types"])))
+        if any(len(f.table.legends[name].gaps) > 1 for f in holding) and _publishes_gaps(study):
+            for file in holding:
+                file.table.frame[name + KIND] = kinds_of(file.table, name)
+    return files
+
+
+def _label_columns(study: Study) -> list[str]:
+    return [rule.column for group in study.groups.values() for _, rule in group.labels]
+
+
+def _publishes_gaps(study: Study) -> bool:
+    """Other mechanisms fill every gap."""
+    return study.build_mechanism().synthetic
+
+
+def _settle_codes(name: str, files: Sequence[File], typed: bool) -> None:
+    """Read a feature's whole numbers as codes or as amounts, alike in every file."""
+    if kind_of(files[0].table.frame[name]) != "numeric":
+        return
+    values = np.concatenate([file.table.frame[name] for file in files])
+    reading = codes.reading(values)
+    categories = not (typed or files[0].table.legends[name].clock) and codes.are_codes(values)
+    for file in files if reading else ():
+        file.summary["whole"][name] = "codes" if categories else reading
+        if categories:
+            file.table.frame[name] = as_categorical(file.table.frame[name])
+            file.summary["columns"][name] = "categorical"
+            text = (
+                f"Column {name!r} is read as codes, as its whole numbers repeat and lie far apart"
+            )
+            file.table.notes.append(
+                Note.on(name, f'{text}. For amounts, set "numeric" in `types`.')
+            )
 
 
 def _sources(study: Study, warnings: list[str]) -> list[tuple[str, Source, list[str]]]:
@@ -139,13 +181,10 @@ def _sources(study: Study, warnings: list[str]) -> list[tuple[str, Source, list[
     audits = {f"groups.{n}.audit_file": (g.audit_file, [n]) for n, g in study.groups.items()}
     rest = [name for name, group in study.groups.items() if group.audit_file is None]
     for key, (source, names) in (audits | {"audit_file": (study.audit_file, rest)}).items():
-        if source and (served := [name for name in names if not study.own_labels(name)]):
-            sources.append((key, source, served))
+        if source and names:
+            sources.append((key, source, names))
         elif source:
-            warnings.append(
-                f"`{key}` is not used: each group that it could serve has an audit file of its "
-                "own, or is audited on its own labels."
-            )
+            warnings.append(f"`{key}` is not used: each group has an audit file of its own.")
     return sources
 
 
@@ -170,8 +209,7 @@ def _read_file(
             "published."
         )
     table = table.without(unused)
-    labels = [rule.column for group in study.groups.values() for _, rule in group.labels]
-    if once := given_once(table.frame, persons, labels):
+    if once := given_once(table.frame, persons, _label_columns(study)):
         note = f"Carried what stands on one row of a person to their other rows: {listing(once)}."
         table = replace(table, frame=carry(table.frame, persons, once), notes=[*table.notes, note])
     file = File(name, key, groups, table, persons, summary, once)
@@ -194,4 +232,5 @@ def summarize(frame: pd.DataFrame) -> dict[str, Any]:
         "columns": {name: "numeric" if kind == "date" else kind for name, kind in kinds.items()},
         "dates": [name for name, kind in kinds.items() if kind == "date"],
         "gaps": {name: int(gaps) for name, gaps in frame.isna().sum().items() if gaps},
+        "whole": {},  # how each feature of whole numbers is read: "codes" or "amounts"
     }

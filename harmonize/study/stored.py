@@ -14,6 +14,7 @@ from harmonize.common.errors import InputError, suggest
 from harmonize.core.rows import Rows
 from harmonize.data.scaler import Scaler
 from harmonize.data.tables import Codec, ReadOptions
+from harmonize.data.tables.table import Legend
 from harmonize.mechanisms import Mechanism, registry
 from harmonize.study.manifest import intact, read_manifest, write_manifest
 from harmonize.study.sanitizer import Sanitizer
@@ -37,6 +38,7 @@ def save(sanitizers: Mapping[str, Sanitizer], secret: bytes, release: Path) -> N
             "suffix": sanitizer.suffix,
             "per_person": sanitizer.per_person,
             "vectors": sanitizer.form and asdict(sanitizer.form),
+            "legends": {column: asdict(legend) for column, legend in sanitizer.legends.items()},
             "sha256": hashlib.sha256(weights).hexdigest(),
         }
     (release / "restricted" / "secret.key").write_text(secret.hex(), encoding="ascii")
@@ -68,7 +70,8 @@ def load(release: Path, group: str) -> Sanitizer:
         form = entry["vectors"] and VectorType(**entry["vectors"])
         codec = Scaler(**manifest["codec"]) if form else Codec.from_dict(manifest["codec"])
         reading = ReadOptions(**entry["reading"]), entry["suffix"], entry["per_person"]
-        return Sanitizer(group, codec, mechanism, manifest["person"], *reading, form)
+        legends = {name: Legend(**fields) for name, fields in entry.get("legends", {}).items()}
+        return Sanitizer(group, codec, mechanism, manifest["person"], *reading, form, legends)
 
 
 def require_same(fitted: Sanitizer, release: Path, rows: Rows) -> None:
