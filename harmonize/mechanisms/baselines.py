@@ -6,16 +6,25 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.feature_selection import mutual_info_classif
 from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import mutual_info_score
 
 from harmonize.common.classifiers import fit_classifiers, probabilities
 from harmonize.common.errors import InputError
-from harmonize.common.metrics import auroc
-from harmonize.core.mechanism import Context, Mechanism, key_of, table_rng
+from harmonize.common.metrics import auroc, counts_of
+from harmonize.core.mechanism import Context, Dial, Mechanism, key_of, row_uniforms, table_rng
 from harmonize.core.rows import Array, Labels, Rows
 
 SAMPLE = 10_000  # rows on which a baseline measures anything
+BINS = 16  # into which a column is cut, to measure what it tells
+
+
+def require(mechanism: Mechanism, key: str, least: float, most: float = np.inf) -> None:
+    """Refuse a parameter that is not a finite number within these limits."""
+    value = mechanism.get_params()[key]
+    if not (least <= value <= most and np.isfinite(value)):
+        limits = f"between {least} and {most}" if most < np.inf else f"{least} or more"
+        raise InputError(f"`{key}` of {mechanism.name} must be {limits}, not {value}.")
 
 
 class Identity(Mechanism, name="none"):
@@ -38,12 +47,12 @@ class GaussianNoise(Mechanism, name="noise"):
     """Independent noise of `scale` standard deviations on every column."""
 
     several_secrets = True
+    dial = Dial("scale", (8.0, 4.0, 2.5, 1.5, 0.7))
 
     scale: float = 0.7
 
     def check_parameters(self) -> None:
-        if not 0 <= self.scale < np.inf:
-            raise InputError(f"`scale` of noise must be 0 or more, not {self.scale}.")
+        require(self, "scale", 0)
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         self.key_ = key_of(context)
@@ -55,34 +64,48 @@ class GaussianNoise(Mechanism, name="noise"):
 
 @dataclass(repr=False, eq=False)
 class DropColumns(Mechanism, name="drop"):
-    """Blanks the `count` columns that, each alone, tell most about any one secret."""
+    """Blanks the `count` columns that, each alone, tell most about any one secret.
+
+    A `share` of the columns, if given, takes the place of `count`.
+    """
 
     several_secrets = True
+    dial = Dial("share", (0.9, 0.75, 0.6, 0.45, 0.25))
 
     count: int = 4
+    share: float = 0.0
 
     def check_parameters(self) -> None:
-        if not self.count >= 0:
-            raise InputError(f"`count` of drop must be 0 or more, not {self.count}.")
+        require(self, "count", 0)
+        require(self, "share", 0, 1)
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         rows = np.random.default_rng(context.seed).permutation(len(X))[:SAMPLE]
         secrets = Labels(private, utility)[rows].secrets
-        information = np.max([mutual_info_classif(X[rows], s, random_state=0) for s in secrets], 0)
-        self.kept_ = np.argsort(np.argsort(-information)) >= self.count
+        information = np.array([max(_information(x, s) for s in secrets) for x in X[rows].T])
+        ranks = np.argsort(np.argsort(-information, kind="stable"), kind="stable")
+        self.kept_ = ranks >= (round(self.share * len(ranks)) if self.share else self.count)
         return self
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
         return np.where(self.kept_, X, 0)
 
 
+@dataclass(repr=False, eq=False)
 class LEACE(Mechanism, name="leace"):
     """Belrose et al.'s least-squares erasure of all that a linear model could read.
 
-    It holds for the encoded rows. Decoding them to categories and whole numbers can undo it.
+    It holds for the encoded rows. Decoding them to categories and whole numbers can undo it. The
+    original has no dial; here a row moves `strength` of the way.
     """
 
     several_secrets = True
+    dial = Dial("strength", (1.0, 0.9, 0.75, 0.5, 0.25))
+
+    strength: float = 1.0
+
+    def check_parameters(self) -> None:
+        require(self, "strength", 0, 1)
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         from concept_erasure import LeaceEraser
@@ -90,7 +113,9 @@ class LEACE(Mechanism, name="leace"):
         secrets = Labels(private, utility).secrets
         one_hot = torch.tensor(np.hstack([np.eye(s.max() + 1)[s] for s in secrets]))
         eraser = LeaceEraser.fit(torch.tensor(X, dtype=torch.float64), one_hot)
-        self.projection_, self.mean_ = eraser.P.numpy(), X.mean(0, dtype=np.float64)
+        kept = (1 - self.strength) * np.eye(X.shape[1])
+        self.projection_ = kept + self.strength * eraser.P.numpy()
+        self.mean_ = X.mean(0, dtype=np.float64)
 
         rows, codec = (
             np.random.default_rng(context.seed).permutation(len(X))[:SAMPLE],
@@ -99,7 +124,7 @@ class LEACE(Mechanism, name="leace"):
         decoded = codec.encode(codec.decode(self.transform(X[rows])))
         left = max(_linear_auroc(decoded, s[rows]) for s in secrets)
         self.warnings_ = []
-        if left > 0.5:
+        if left > 0.5 and self.strength == 1:
             self.warnings_ = [
                 "LEACE's erasure does not survive in this table: rounding its output to the "
                 "table's categories and numbers restores what it removed, and a linear model "
@@ -111,19 +136,44 @@ class LEACE(Mechanism, name="leace"):
         return ((X - self.mean_) @ self.projection_.T + self.mean_).astype(np.float32)
 
 
+@dataclass(repr=False, eq=False)
 class PredictionOnly(Mechanism, name="prediction"):
-    """The predicted utility label alone, written as the average row of that class."""
+    """The predicted utility label alone, written as the average row of that class.
+
+    A share `random` of the people get a class drawn evenly instead: Warner's randomized response.
+    `balanced` predicts for balanced accuracy: the class that is furthest above its usual chance.
+    """
 
     several_secrets = True
+    dial = Dial("random", (0.75, 0.6, 0.4, 0.2, 0.0), {"balanced": True})
+
+    random: float = 0.0
+    balanced: bool = False
+
+    def check_parameters(self) -> None:
+        require(self, "random", 0, 1)
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         [self.network_] = fit_classifiers([X], [utility], context.seed)
         shares = probabilities(self.network_, X)
-        self.rows_ = shares.T @ X / shares.sum(0)[:, None]
+        self.rates_ = shares.mean(0)
+        self.rows_, self.key_ = shares.T @ X / shares.sum(0)[:, None], key_of(context)
         return self
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
-        return self.rows_[probabilities(self.network_, X).argmax(1)]
+        shares = probabilities(self.network_, X)
+        classes = (shares / self.rates_ if self.balanced else shares).argmax(1)
+        if self.random:
+            draws = row_uniforms(self.key_, X, persons) / self.random
+            classes = np.where(draws < 1, (draws * len(self.rows_)).astype(int), classes)
+        return self.rows_[classes]
+
+
+def _information(x: Array, y: Array) -> float:
+    """The mutual information between a label and a column cut at its quantiles."""
+    cuts = np.quantile(x, np.arange(1, BINS) / BINS)
+    bins = cuts.searchsorted(x, "left") + cuts.searchsorted(x, "right")  # a cut's ties stand alone
+    return mutual_info_score(None, None, contingency=counts_of(bins, y.astype(np.int64)))
 
 
 def _linear_auroc(X: Array, y: Array) -> float:

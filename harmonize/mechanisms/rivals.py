@@ -4,24 +4,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
 
-from harmonize.common.classifiers import fit_classifiers, probabilities
-from harmonize.common.errors import InputError
+from harmonize.common.classifiers import probabilities
 from harmonize.common.metrics import accuracies
 from harmonize.core.mechanism import Context, Dial, Mechanism
 from harmonize.core.networks import one_hot
 from harmonize.core.rows import Array
+from harmonize.mechanisms.baselines import require
+from harmonize.mechanisms.posteriors import fit_posteriors
 
 CUTS = 64  # quantiles of a column at which FARE may split it
 PRICES = np.tan(np.linspace(0, 1.5, 301))  # that the threshold tries
-
-
-def require(mechanism: Mechanism, key: str, least: float, most: float = np.inf) -> None:
-    """Refuse a parameter that is not a finite number within these limits."""
-    value = mechanism.get_params()[key]
-    if not (least <= value <= most and np.isfinite(value)):
-        limits = f"between {least} and {most}" if most < np.inf else f"{least} or more"
-        raise InputError(f"`{key}` of {mechanism.name} must be {limits}, not {value}.")
+LEVELS = np.linspace(0, 1, 201)  # of the quantiles that a repair matches
 
 
 class Centres(Mechanism):
@@ -111,7 +106,7 @@ class Threshold(Centres, name="threshold"):
         require(self, "budget", 0, 1)
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
-        self.private_, self.utility_ = fit_classifiers([X, X], [private, utility], context.seed)
+        self.private_, self.utility_ = fit_posteriors(X, [private, utility])
         self.private_rates_, self.utility_rates_ = (
             np.bincount(labels).clip(1) / len(X) for labels in (private, utility)
         )
@@ -136,3 +131,77 @@ class Threshold(Centres, name="threshold"):
             probabilities(self.private_, X) / self.private_rates_,
             probabilities(self.utility_, X) / self.utility_rates_,
         )
+
+
+@dataclass(repr=False, eq=False)
+class Repair(Mechanism, name="repair"):
+    """Feldman et al.'s geometric repair (KDD 2015), which gives the classes equal columns.
+
+    A value keeps its rank within its secret class, and moves `strength` of the way to the median of
+    the classes' quantiles at that rank. The original is told each row's class; here it is predicted.
+    """
+
+    dial = Dial("strength", (1.0, 0.9, 0.75, 0.5, 0.25))
+
+    strength: float = 1.0
+
+    def check_parameters(self) -> None:
+        require(self, "strength", 0, 1)
+
+    def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
+        [self.private_] = fit_posteriors(X, [private])
+        self.rates_ = np.bincount(private).clip(1) / len(X)
+        guessed = self._guess(X)
+        self.classes_ = np.unique(guessed)
+        self.quantiles_ = np.array([np.quantile(X[guessed == c], LEVELS, 0) for c in self.classes_])
+        return self
+
+    def transform(self, X: Array, persons: Array | None = None) -> Array:
+        guessed, middle, moved = self._guess(X), np.median(self.quantiles_, 0), X.astype("f4")
+        for c, quantiles in zip(self.classes_, self.quantiles_, strict=True):
+            for column, (own, common) in enumerate(zip(quantiles.T, middle.T, strict=True)):
+                x, (values, ties) = X[guessed == c, column], np.unique(own, return_inverse=True)
+                ranks = np.bincount(ties, LEVELS) / np.bincount(ties)  # equal values share a rank
+                target = np.interp(np.interp(x, values, ranks), LEVELS, common)
+                moved[guessed == c, column] = x + self.strength * (target - x)
+        return moved
+
+    def _guess(self, X: Array) -> Array:
+        return (probabilities(self.private_, X) / self.rates_).argmax(1)
+
+
+@dataclass(repr=False, eq=False)
+class Microaggregation(Centres, name="microaggregation"):
+    """Domingo-Ferrer and Torra's MDAV (2005): at least `k` of the group's rows share each mean.
+
+    The row furthest from the mean of those left takes its nearest k − 1; then the row furthest from
+    that one does. The original stops there, and cannot place a new row. Here every row goes to the
+    nearest centre, and centres are closed, emptiest first, until each has `k` rows again.
+    """
+
+    several_secrets = True
+    dial = Dial("k", (1500, 800, 400, 150, 50))
+
+    k: int = 50
+
+    def check_parameters(self) -> None:
+        require(self, "k", 1)
+
+    def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
+        left = own = context.own.features
+        centres, anchor = list[Array](), own.mean(0)
+        while len(left) >= 2 * self.k:
+            far = left[np.square(left - anchor).sum(1).argmax()]
+            order = np.square(left - far).sum(1).argsort(kind="stable")
+            centres.append(left[order[: self.k]].mean(0))
+            left = left[order[self.k :]]
+            anchor = far if len(centres) % 2 and len(left) >= 2 * self.k else left.mean(0)
+        self.centres_ = np.array([*centres, left.mean(0)], float)
+        while True:
+            sizes = np.bincount(cells := self.assign(own), minlength=len(self.centres_))
+            if sizes.min() >= min(self.k, len(own)):
+                return self._average(own, cells, len(sizes))
+            self.centres_ = np.delete(self.centres_, sizes.argmin(), 0)
+
+    def assign(self, X: Array, persons: Array | None = None) -> Array:
+        return pairwise_distances_argmin(X.astype(float), self.centres_)
