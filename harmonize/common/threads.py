@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sklearn.linear_model  # noqa: F401  (a thread pool can be limited only once it is loaded)
 import torch
@@ -22,30 +22,25 @@ MAX_CORES = 8  # each job holds its own training rows, so memory grows with the 
 
 _cores = ContextVar("cores", default=1)
 _starting = threading.Lock()
-_holders: list[tuple[Any, int]] = []
 
 
 @contextmanager
 def own_threads(cores: int | None = None) -> Iterator[None]:
     """Give each library one thread and `each` up to `cores`, then restore the caller's settings.
 
-    BLAS's limit holds for the whole process, so of overlapping callers the last restores it.
+    A pool that has one thread is left alone: an overlapping caller may be about to restore it.
     """
-    with _starting:
-        before, pools = torch.get_num_threads(), ThreadpoolController()
-        _holders.append((pools.select(user_api="blas").limit(limits=1), before))
-        openmp = pools.select(user_api="openmp").limit(limits=1)
-        torch.set_num_threads(1)
-    token = _cores.set(cores or min(cpu_count(), MAX_CORES))
+    before, token = torch.get_num_threads(), _cores.set(cores or min(cpu_count(), MAX_CORES))
+    pools = ThreadpoolController()
+    several = [pool["num_threads"] for pool in pools.info() if pool["num_threads"] != 1]
     try:
-        yield
+        with pools.select(num_threads=several).limit(limits=1):
+            torch.set_num_threads(1)
+            yield
     finally:
         _cores.reset(token)
-        with _starting:
-            blas, before = _holders.pop()  # the earliest settings lie at the bottom
+        if before > 1:
             torch.set_num_threads(before)
-            openmp.restore_original_limits()
-            blas.restore_original_limits()
 
 
 def each(job: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
