@@ -13,9 +13,9 @@ ENTRY_POINTS = "harmonize.mechanisms"
 
 def find(name: str, may_import: bool = False) -> type[Mechanism]:
     """A defined or installed mechanism. Only `may_import` lets `module:Class` load code."""
-    installed = entry_points(group=ENTRY_POINTS)
     if kind := MECHANISMS.get(name):
         return kind
+    installed = entry_points(group=ENTRY_POINTS)
     if name in installed.names or (may_import and ":" in name):
         try:
             kind = installed[name].load() if name in installed.names else resolve_name(name)
