@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -130,3 +132,10 @@ def test_a_gpu_trains_what_the_cpu_does():
     fit = toy_arguments(300)
     cpu, gpu = (UAEPUPET(steps=10, device=d).fit(*fit).encoder_ for d in ("cpu", "cuda"))
     np.testing.assert_allclose(cpu, gpu, atol=1e-3)
+
+
+def test_batches_visit_every_row_equally_often():
+    table = np.arange(7.0)[:, None]
+    seen = [batch.flatten().tolist() for batch in islice(networks.batches([table], 3), 7)]
+    assert seen[:3] == [[0, 1, 2], [3, 4, 5], [6, 0, 1]]
+    assert np.bincount(np.ravel(seen).astype(int)).tolist() == [3] * 7

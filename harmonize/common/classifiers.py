@@ -1,6 +1,6 @@
 """Feed-forward classifiers: the neural analyst, and posteriors for cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import softmax
 from torch import Tensor
 
 from harmonize.common.threads import each
-from harmonize.core.networks import Adam, Stack, cross_entropy, one_hot, run, shuffled
+from harmonize.core.networks import Adam, Stack, cross_entropy, one_hot, run
 from harmonize.core.rows import Array
 
 HIDDEN = (64, 64)
@@ -51,7 +51,7 @@ def _fit(x: Array, y: Array, weights: Array | None, *, seed: int) -> Array:
     checks = {*np.linspace(0, steps, CHECKS + 1, dtype=int)[1:], 8, 16, 32, 64}
     held_x, held_mass = batch(rng.permutation(held if len(held) > 4 else kept))
     best, lowest = net.export(0), np.inf
-    for step, index in zip(range(1, steps + 1), shuffled(kept, BATCH, rng), strict=False):
+    for step, index in zip(range(1, steps + 1), _shuffled(kept, rng), strict=False):
         some, target = batch(index)
         logits, inputs = net.forward(some)
         slope = logits.softmax(1).mul_(target.sum(1, keepdim=True)).sub_(target).div_(len(index))
@@ -61,6 +61,13 @@ def _fit(x: Array, y: Array, weights: Array | None, *, seed: int) -> Array:
             if loss < lowest:
                 best, lowest = net.export(0), loss
     return best
+
+
+def _shuffled(rows: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Endless batches of row numbers, in a new order each epoch."""
+    size = min(BATCH, len(rows))
+    while True:
+        yield from rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size)
 
 
 def probabilities(network: Array, features: Array) -> Array:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,9 +19,9 @@ from harmonize.core.rows import Array
 GENERATOR = ("encoder", "decoder")  # together the paper's f, whose weights are γ
 NETWORKS = (*GENERATOR, "adversary", "provider")  # then s_p and s_u, with weights γp and γu
 MOMENTUM = 0.5  # of Adam; more would make the two players overshoot each other
-POOL = 2**17  # of noise for training: drawing it afresh would take a tenth of the time
+POOL = 8191  # rows of noise for training, reused: fresh draws would take a tenth of the time
 LOG_EVERY = 50
-STACK = 13  # copies trained together; more would not fit in the processor's cache
+STACK, GPU_STACK = 13, 64  # copies trained together; more would outgrow the processor's cache
 
 
 @dataclass(repr=False, eq=False)
@@ -90,8 +91,9 @@ class Adversarial(Mechanism):
         alike, fitted = defaultdict(list), dict[int, Self]()
         for i, (X, private, utility, _) in enumerate(fits):
             alike[X.shape, private.max(), utility.max()].append(i)
+        most = STACK if self.device == "cpu" else GPU_STACK
         for same in alike.values():
-            for stack in np.array_split(same, -(-len(same) // STACK)):
+            for stack in np.array_split(same, -(-len(same) // most)):
                 some = [fits[i] for i in stack]
                 rngs = [np.random.default_rng(fit.context.seed) for fit in some]
                 nets = self.networks(some, rngs)
@@ -123,16 +125,15 @@ class Adversarial(Mechanism):
     def batches(
         self, fits: Sequence[FitArguments], rngs: Sequence[np.random.Generator]
     ) -> Iterator[list[Tensor]]:
-        """Rows, their two labels, and latent noise: a random stretch of a pool of normal draws."""
-        parts = [(fit.X, one_hot(fit.private), one_hot(fit.utility)) for fit in fits]
-        widths, size = [part.shape[1] for part in parts[0]], min(self.batch, len(fits[0].X))
-        pool = np.random.default_rng(0).standard_normal(POOL + self.latent * size, np.float32)
-        stretches = torch.tensor(self.noise * pool).to(self.device).unfold(0, self.latent * size, 1)
-        starts = torch.tensor(np.array([rng.integers(POOL, size=self.steps) for rng in rngs]))
-        tables = batches([np.hstack(part) for part in parts], size, rngs, self.device)
-        for start, rows in zip(starts.T.to(self.device), tables, strict=False):
-            noise = stretches.index_select(0, start).view(len(fits), self.latent, size)
-            yield [*rows.split(widths, dim=1), noise]
+        """`steps` batches of shuffled rows, their two labels, and noise for their latent codes."""
+        tables, noises = [], []
+        for (X, private, utility, _), rng in zip(fits, rngs, strict=True):
+            parts = [X, one_hot(private), one_hot(utility)]
+            tables.append(np.hstack(parts)[rng.permutation(len(X))])
+            noises.append(self.noise * rng.standard_normal((POOL + self.batch, self.latent), "f4"))
+        widths, size = [part.shape[1] for part in parts], min(self.batch, len(X))
+        both = zip(*(batches(some, size, self.device) for some in (tables, noises)), strict=True)
+        return ([*rows.split(widths, dim=1), noise] for rows, noise in islice(both, self.steps))
 
     def export(
         self, nets: dict[str, Stack], losses: Sequence[Tensor], fits: Sequence[FitArguments]

@@ -7,7 +7,7 @@ tensor, so it learns what it would learn alone, while the cost of dispatching a 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -137,23 +137,11 @@ def run(network: Array, rows: Array) -> Array:
     return np.concatenate([output[0].numpy().T for output in outputs])
 
 
-def batches(
-    tables: Sequence[Array], size: int, rngs: Sequence[np.random.Generator], device: str = "cpu"
-) -> Iterator[Tensor]:
-    """Endless batches of each copy's (rows, columns) table."""
-    rows = len(tables[0])
-    flat = torch.from_numpy(np.concatenate(tables, dtype=np.float32)).to(device)
-    orders = [shuffled(np.arange(rows) + i * rows, size, rng) for i, rng in enumerate(rngs)]
-    for picks in zip(*orders, strict=True):
-        picked = flat.index_select(0, torch.from_numpy(np.concatenate(picks)).to(device))
-        yield picked.unflatten(0, (len(rngs), -1)).mT.contiguous()
-
-
-def shuffled(rows: Array, size: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Endless batches of row numbers, in a new order each epoch."""
-    size = min(size, len(rows))
-    while True:
-        yield from rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size)
+def batches(tables: Sequence[Array], size: int, device: str = "cpu") -> Iterator[Tensor]:
+    """Endless batches of each copy's (rows, columns) table: the next rows, round and round."""
+    rings = np.array([np.vstack([table, table[:size]]).T for table in tables], np.float32)
+    ring, rows = torch.from_numpy(rings).to(device), len(tables[0])
+    return (ring[:, :, start % rows :][:, :, :size] for start in count(0, size))
 
 
 def one_hot(labels: Array) -> Array:
