@@ -40,13 +40,13 @@ def test_columns_of_noise_open_no_leak(mechanism):
 def test_columns_that_tell_only_together_are_not_taken_for_noise():
     x = normal(6000, 0, 12)
     y = (x[:, 0] * x[:, 1] + 0.2 * x[:, 2] > 0).astype(int)
-    [network] = fit_posteriors(x[:4000], [y[:4000]], np.random.default_rng(0))
+    [network] = fit_posteriors(x[:4000], [y[:4000]])
     assert (probabilities(network, x[4000:]).argmax(1) == y[4000:]).mean() > 0.85
 
 
 def test_posteriors_average_to_the_shares_of_the_classes():
     x, y = normal(300, 0), np.repeat([0, 1, 3], [200, 90, 10])
-    [network] = fit_posteriors(x, [y], np.random.default_rng(0))
+    [network] = fit_posteriors(x, [y])
     np.testing.assert_allclose(
         probabilities(network, x).mean(0), [2 / 3, 0.3, 0, 1 / 30], atol=1e-4
     )

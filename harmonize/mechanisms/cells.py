@@ -72,7 +72,7 @@ class CellMechanism(Mechanism):
             raise InputError(f"Group {name!r} has {people} people; a cell needs {MIN_PEOPLE}.")
         self.key_ = key_of(context)
         rows = None if context.own.persons is None else join(context.others).one_each(rng)
-        *secrets, utility = fit_posteriors(X, [*labels.secrets, labels.utility], rng, rows)
+        *secrets, utility = fit_posteriors(X, [*labels.secrets, labels.utility], rows)
         self.private_, self.private_ends_ = pack(secrets)
         self.utilities_, self.utility_ends_ = pack([utility])
 
@@ -113,14 +113,15 @@ class CellMechanism(Mechanism):
         )
         cells = placement.shape(count, embedding, self.temperature, rng)
         placement.solve(cells)
-        expected = placement.expected(cells)
+        missed = self._missed(goal, placement.expected(cells))
         if own.name in own.labels:
-            placement.correct(cells, self._truth(own, published, joint.shape[1]))
+            truth = self._truth(own, published, joint.shape[1])
+            missed = [] if placement.correct(cells, truth) else missed
 
         self.variance_ = np.array([embedding.variance])
         self.coefficients_ = embedding.lift(cells.coefficients, costs)
         self.warnings_ = [
-            *self._missed(goal, expected),
+            *missed,
             *_twins(placement.draws, own),
             *self._lost(placement.counted(cells, utilities[0]), utilities[0], weights, own),
         ]

@@ -86,7 +86,7 @@ class Certified(CellMechanism, name="certified"):
             ranks = np.argsort(np.argsort(-counts, kind="stable"))
             labels.append(published := np.minimum(ranks, MAX_PUBLISHED - 1)[codes])
         rows = None if own.persons is None else own.one_each(rng)
-        networks = fit_posteriors(own.features, labels, rng, rows)
+        networks = fit_posteriors(own.features, labels, rows)
         self.published_ = networks.pop() if conditioned else np.zeros(0, np.float32)
         self.utilities_, self.utility_ends_ = pack([self.utilities_, *networks])
         return published
@@ -103,7 +103,7 @@ class Certified(CellMechanism, name="certified"):
                 self.rows_[: len(chosen), span] = block[first[chosen]]
 
     def _goal(self) -> Budget:
-        return Budget(self.rates_, self._classes(), 1.0, self.budget)
+        return Budget(self.rates_, self._classes(), 1.0, self.budget, 0.1 * (1 - self.focus))
 
     def _weights(self) -> list[float]:
         return [self.utility_weight] + [self.others_weight] * (len(self.utility_ends_) - 1)

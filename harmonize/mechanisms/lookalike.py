@@ -16,7 +16,8 @@ from harmonize.data.scaler import Scaler
 from harmonize.mechanisms.balance import transport
 from harmonize.mechanisms.cells import CellMechanism
 from harmonize.mechanisms.placement import STIFFNESS, Cap, Goal
-from harmonize.mechanisms.posteriors import WIDE
+from harmonize.mechanisms.posteriors import REDUCED as WIDE
+from harmonize.mechanisms.reuse import once
 from harmonize.mechanisms.synthesis import synthesize
 
 CERTIFYING = 3 / 7  # people who certify a release, for each whom it learns from
@@ -43,6 +44,7 @@ class Lookalike(CellMechanism, name="lookalike"):
     cells: int | None = None
     utility_weight: float = 50.0
     temperature: float = 0.02
+    focus: float = 0.0
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
         own, rng = context.own, np.random.default_rng(context.seed)
@@ -53,8 +55,8 @@ class Lookalike(CellMechanism, name="lookalike"):
         self.sizes_ = np.bincount(self.assign(own.features, own.persons))
         self.own_ = self._digest(own.features, own.persons)
 
-        rng = np.random.default_rng(self._key(b"synthesis"))
-        table, codes = synthesize(own, rng)
+        table, codes = once(synthesize, own, np.random.default_rng(self._key(b"synthesis")))
+        rng = np.random.default_rng(self._key(b"matching"))
         encoded = own.encoding.encode(table)
         cells.recentre(placement.people)
         points = embedding(encoded, self._utilities(encoded))
@@ -80,11 +82,10 @@ class Lookalike(CellMechanism, name="lookalike"):
         return self.odds
 
     def check_parameters(self) -> None:
+        super().check_parameters()
         self._require("odds", 1 <= self.odds < np.inf, "1 or more")
         whole = isinstance(self.cells, Integral) and self.cells is not True and self.cells > 0
         self._require("cells", self.cells is None or whole, "a whole number above 0")
-        self._require("temperature", 0 < self.temperature < np.inf, "above 0")
-        self._require("utility_weight", 0 <= self.utility_weight < np.inf, "0 or more")
 
     def _deal(self, X: Array, persons: Array | None) -> Array:
         """For each row, the position of a stored row of its cell. They are stored cell by cell.

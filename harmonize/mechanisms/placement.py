@@ -5,7 +5,7 @@ all secrets side by side. For a row it is P(d | x) · η_s(x).
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,7 +17,8 @@ from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.embedding import Embedding
 
 MIN_PEOPLE = 20  # in any cell
-SHAPING_ROWS = 12_000
+ROUGH_ROWS, SHAPING_ROWS = 4000, 12_000  # for the first turns of shaping, and for the last
+FINE_TURNS = 4
 SHAPING_TURNS, SOLVING_TURNS, COUNTING_TURNS = 13, 12, 8
 SLACK = 0.001  # by which the expected leak may exceed the budget
 CAP_SLACK = 0.02  # by which a share may exceed its limit: 0.01 for a class of one half
@@ -43,7 +44,7 @@ class Goal:
 
     def adapt(self, joint: Array, power: float, may_relax: bool = True) -> bool:
         """Move the stiffness towards the goal. Say whether solving again is worth it."""
-        return self.excess(joint) > 0
+        raise NotImplementedError
 
     def expected(self, joint: Array, rates: Array) -> Array:
         """What `joint` would be if its secrets had these rates."""
@@ -59,6 +60,7 @@ class Budget(Goal):
     """Cells add at most `budget` to the best attack on any secret, on average over people."""
 
     budget: float
+    leeway: float = 0.1  # the share of the budget that the solver aims to leave unspent
     floor = -np.inf
 
     def tilts(self, joint: Array) -> Array:
@@ -73,8 +75,9 @@ class Budget(Goal):
 
     def adapt(self, joint: Array, power: float, may_relax: bool = True) -> bool:
         leak = self.leak(joint)
-        unspent = may_relax and leak < 0.7 * self.budget and self.stiffness > STIFFNESS[0]
-        ratio = (leak + SLACK / 4) / (0.9 * self.budget + SLACK / 2)
+        spendable = may_relax and self.stiffness > STIFFNESS[0]
+        unspent = spendable and leak < (1 - 3 * self.leeway) * self.budget
+        ratio = (leak + SLACK / 4) / ((1 - self.leeway) * self.budget + SLACK / 2)
         self.stiffness = float(np.clip(self.stiffness * np.clip(ratio**power, 0.5, 3), *STIFFNESS))
         return unspent or self.excess(joint) > 0
 
@@ -96,6 +99,12 @@ class Cap(Goal):
         spread = np.tile(np.sqrt(self.rates * (1 - self.rates)) + 0.01, 2)
         mass = joint.sum(2) / len(self.classes) + 1e-12
         return float((self.tilts(joint) / mass / spread).max()) - CAP_SLACK
+
+    def adapt(self, joint: Array, power: float, may_relax: bool = True) -> bool:
+        """The limits are elastic, and a cell that gains much utility by it stretches them."""
+        if stretched := self.excess(joint) > 0:
+            self.stiffness *= 10**power
+        return stretched
 
     def softness(self, joint: Array, people: float) -> Array:
         return np.tile(super().softness(joint, people), 2)
@@ -123,13 +132,16 @@ class Placement:
     draws: Array
     goal: Goal
 
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(self.people[rows], self.joint[rows], self.draws[rows], self.goal)
+
     def shape(
         self, count: int, embedding: Embedding, temperature: float, rng: np.random.Generator
     ) -> Cells:
         """Find centres on a sample, while the stiffness closes in on the goal."""
         rows = rng.permutation(len(self.joint))[:SHAPING_ROWS]
-        sample = Placement(self.people[rows], self.joint[rows], self.draws[rows], self.goal)
-        people, seed = sample.people, int(rng.integers(2**31))
+        rough, fine = self[rows[:ROUGH_ROWS]], self[rows]
+        people, seed = fine.people, int(rng.integers(2**31))
         count = min(count, len(rows))
         _, first = kmeans_plusplus(
             embedding.apart(people.points), count, sample_weight=people.weights, random_state=seed
@@ -138,9 +150,10 @@ class Placement:
         cells = Cells(start, np.zeros((count, people.tilts.shape[1])), temperature, self.goal.floor)
         least = np.clip(1.6 * MIN_PEOPLE / self.people.people, 0.3 / count, 0.6 / count)
         for turn in range(SHAPING_TURNS):
+            sample = rough if turn < SHAPING_TURNS - FINE_TURNS else fine
             if sample.balance(cells, 25, 8 * SLACK):  # else the leak says nothing of the stiffness
                 self.goal.adapt(sample.expected(cells), power=0.4)
-            shares = cells.recentre(people)
+            shares = cells.recentre(sample.people)
             spare = shares < least
             for utility in embedding.utilities:  # each class keeps the cell that holds most of it
                 spare[(shares[:, None] * cells.centres[:, utility.columns]).argmax(0)] = False
@@ -168,8 +181,8 @@ class Placement:
             cells.keep(np.arange(len(sizes)) != sizes.argmin())
         return len(sizes) < before
 
-    def correct(self, cells: Cells, truth: Array) -> None:
-        """Steer by the true labels: balance again, allowing for each cell's counted error."""
+    def correct(self, cells: Cells, truth: Array) -> bool:
+        """Balance again, allowing for each cell's counted error. Say if the count meets the goal."""
         modelled = self.goal
         rates = rates_of(truth, self.people.weights, len(modelled.classes))
         self.goal = replace(modelled, rates=rates)
@@ -185,6 +198,7 @@ class Placement:
             offsets += (error - offsets) * (0.6 if turn else 1)
             self.balance(cells, 25, SLACK / 2, offsets, reach=0.5)
         cells.multipliers = best
+        return lowest <= 0
 
     def balance(
         self,

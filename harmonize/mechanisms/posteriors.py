@@ -12,9 +12,11 @@ from scipy.stats import chi2
 from sklearn.utils.extmath import randomized_svd
 
 from harmonize.common.classifiers import fit_classifiers, probabilities
+from harmonize.common.threads import each
 from harmonize.core.rows import Array
+from harmonize.mechanisms.reuse import once
 
-WIDE, COMPONENTS = 256, 64  # rows wider than the first are reduced to the second
+REDUCED, COMPONENTS = 256, 64  # rows of more encoded columns than the first keep the second
 SAMPLE = 5000  # rows from which columns and components are chosen
 FEW_IDLE = 8  # so few idle columns do a network no harm
 HELD = 0.2  # of the rows, to choose between two networks
@@ -29,33 +31,31 @@ def principal_axes(X: Array, count: int, rng: np.random.Generator) -> Array:
     return axes.T.astype(np.float32)
 
 
-def fit_posteriors(
-    X: Array, labels: Sequence[Array], rng: np.random.Generator, rows: Array | None = None
-) -> list[Array]:
+def fit_posteriors(X: Array, labels: Sequence[Array], rows: Array | None = None) -> list[Array]:
     """A network for each label, in the form that `probabilities` runs, from all or some `rows`."""
-    last = np.array([y.argmax() for y in labels], np.int64)  # with these, no class goes missing
     if rows is not None:
-        rows = np.union1d(rows, last)
-        return fit_posteriors(X[rows], [y[rows] for y in labels], rng)
-    seed, order = int(rng.integers(2**31)), rng.permutation(len(X))
-    axes = principal_axes(X, COMPONENTS if X.shape[1] > WIDE else WIDE, rng)
-    if X.shape[1] > WIDE:
+        rows = np.union1d(rows, [y.argmax() for y in labels]).astype(int)  # keep the last class
+        X, labels = X[rows], [y[rows] for y in labels]
+    return each(lambda y: once(_posterior, X, y), labels)
+
+
+def _posterior(X: Array, y: Array) -> Array:
+    """It depends on the rows alone, so that every mechanism and group can share it."""
+    rng = np.random.default_rng(0)
+    order = rng.permutation(len(X))
+    axes = principal_axes(X, COMPONENTS if X.shape[1] > REDUCED else REDUCED, rng)
+    if X.shape[1] > REDUCED:
         axes /= max(float((X[order[:SAMPLE]] @ axes).std()), 1e-6)
     whole = X @ axes
-    fitted = fit_classifiers([whole] * len(labels), labels, seed)
-    networks = [_reading(network, axes) for network in fitted]
-    held = np.setdiff1d(order[: int(HELD * len(X))], last)
-    kept = np.setdiff1d(order, held)
-    for i, y in enumerate(labels):
-        telling = np.flatnonzero(_telling(X[order[:SAMPLE]], y[order[:SAMPLE]]))
-        if not 0 < len(telling) <= min(X.shape[1] - FEW_IDLE, X.shape[1] // 4, WIDE):
-            continue
-        narrow = X[:, telling]
-        [few] = fit_classifiers([narrow], [y], seed)
-        [rival] = fit_classifiers([whole[kept]], [y[kept]], seed)
+    telling = np.flatnonzero(_telling(X[order[:SAMPLE]], y[order[:SAMPLE]]))
+    if 0 < len(telling) <= min(X.shape[1] - FEW_IDLE, X.shape[1] // 4, REDUCED):
+        held = np.setdiff1d(order[: int(HELD * len(X))], y.argmax())
+        kept, narrow = np.setdiff1d(order, held), X[:, telling]
+        few, rival = fit_classifiers([narrow, whole[kept]], [y, y[kept]], 0)
         if _loss(few, narrow[held], y[held]) < _loss(rival, whole[held], y[held]):
-            networks[i] = _reading(few, np.arange(X.shape[1])[:, None] == telling)
-    return [_calibrated(network, X, y) for network, y in zip(networks, labels, strict=True)]
+            return _calibrated(_reading(few, np.arange(X.shape[1])[:, None] == telling), X, y)
+    [network] = fit_classifiers([whole], [y], 0)
+    return _calibrated(_reading(network, axes), X, y)
 
 
 def _calibrated(network: Array, X: Array, y: Array) -> Array:
