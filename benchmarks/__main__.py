@@ -5,9 +5,10 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import torch
 from threadpoolctl import threadpool_info
 
-from benchmarks import commands, models
+from benchmarks import commands, gpu, models
 from harmonize.experiments.results import machine
 from harmonize.experiments.tables import fill
 
@@ -18,6 +19,8 @@ PARTS = {
     "scale": commands.scale,
     "vectors": commands.vectors,
 }
+if torch.cuda.is_available():
+    PARTS |= {"gpu-speed": gpu.speed, "gpu-scores": gpu.scores}
 RECORD, PAGE = Path("results/benchmarks.json"), Path("docs/performance.md")
 
 

@@ -54,14 +54,19 @@ def plain(mechanism: Adversarial, fit: FitArguments) -> None:
     plain_loop.train(mechanism, *(plain_loop.network(net.sizes) for net in nets), batches)
 
 
-def training(size: float) -> Iterator[dict]:
-    """The three ways take turns, so that a slow spell of the machine falls on all of them."""
+def copies() -> list[FitArguments]:
+    """One group's training rows at the paper's size, under each of the seeds."""
     own, other = split(Dataset.of_paper("synthetic", make_synthetic()), SEED).groups.values()
-    labels, steps = other.labels[own.name], round(STEPS * size)
-    fits = [
+    labels = other.labels[own.name]
+    return [
         FitArguments(other.features, labels.private, labels.utility, Context(i, b"", own, [other]))
         for i in range(SEEDS)
     ]
+
+
+def training(size: float) -> Iterator[dict]:
+    """The three ways take turns, so that a slow spell of the machine falls on all of them."""
+    fits, steps = copies(), round(STEPS * size)
     for mechanism in (ALFR(steps=steps), UAEPUPET(steps=steps)):
         ways = [
             partial(plain, mechanism, fits[0]),
@@ -76,7 +81,7 @@ def training(size: float) -> Iterator[dict]:
             "mechanism": mechanism.name,
             "plain loop, ms": round(median(loop), 2),
             "one seed, ms": round(median(alone), 2),
-            f"stack of {SEEDS}, ms": round(median(stacked), 2),
+            f"{SEEDS} seeds, stacked, ms": round(median(stacked), 2),
             "speed-up (range)": f"{median(gain):.1f} ({min(gain):.1f} to {max(gain):.1f})",
         }
 
