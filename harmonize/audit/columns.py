@@ -2,16 +2,45 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from harmonize.audit.fidelity import ks_distance
 from harmonize.core.rows import Array
+from harmonize.data.crowd import CROWD, is_common
+from harmonize.data.rules import as_numbers
 
-CROWD = 10  # people: no figure rests on fewer
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 SHOWN = 5  # categories of a column
+DAY = 86_400  # seconds
+
+
+class Side(NamedTuple):
+    """The raw or the published rows."""
+
+    table: pd.DataFrame
+    persons: Array
+    weights: Array | None
+
+    def cut(self, x: Array) -> Array:
+        """A column held between its tenth person from either end."""
+        grid = self.grid(x)
+        return x.clip(grid[CROWD - 1], grid[-CROWD]) if len(grid) >= 2 * CROWD else x * np.nan
+
+    def grid(self, x: Array) -> Array:
+        """One value of each person, in order."""
+        known = ~np.isnan(x)
+        return np.sort(x[known][~pd.Index(self.persons[known]).duplicated()])
+
+    def weighted(self, *columns: Array) -> tuple[float, ...]:
+        """The weighted mean of each column, without its gaps."""
+        if self.weights is None:
+            return ()
+        weights = self.cut(self.weights)
+        means = (np.nansum(weights * x) / (weights[~np.isnan(x)].sum() or np.nan) for x in columns)
+        return tuple(float(f"{mean:.4g}") for mean in means)
 
 
 @dataclass(frozen=True)
@@ -23,6 +52,7 @@ class Summary:
     deviation: float = np.nan
     quantiles: tuple[float, ...] = ()
     shares: tuple[float, ...] = ()  # of `Compared.categories`
+    weighted: tuple[float, ...] = ()  # the mean, or the shares, under the survey weights
 
 
 @dataclass(frozen=True)
@@ -47,28 +77,26 @@ class Column:
     kind: str
     before: Array
     after: Array
-    persons: Array
+    sides: tuple[Side, Side]
     categories: list[str]
 
     @classmethod
-    def of(cls, name: str, before: pd.Series, after: pd.Series, persons: Array) -> "Column":
+    def of(cls, name: str, raw: Side, published: Side) -> "Column":
+        before, after, sides = raw.table[name], published.table[name], (raw, published)
         if before.dtype.kind in "iufM":
-            kind = "date" if before.dtype.kind == "M" else "number"
-            return cls(name, kind, _numbers(before), _numbers(after), persons, [])
-        codes, names = pd.factorize(before)
-        holders = pd.unique(persons * (len(names) + 1) + codes + 1) % (len(names) + 1)
-        order = np.argsort(-np.bincount(codes + 1)[1:], kind="stable")
-        common = [str(names[c]) for c in order[np.bincount(holders)[1:][order] >= CROWD]]
-        return cls(
-            name, "category", _places(before, common), _places(after, common), persons, common
-        )
+            kind, unit = ("date", DAY) if before.dtype.kind == "M" else ("number", 1)
+            return cls(name, kind, as_numbers(before) / unit, as_numbers(after) / unit, sides, [])
+        counts = before[is_common(before.to_numpy(), raw.persons)].value_counts(sort=False)
+        order = counts[counts > 0].sort_values(ascending=False, kind="stable").index
+        common = list(map(str, order))
+        return cls(name, "category", _places(before, common), _places(after, common), sides, common)
 
     @cached_property
     def shown(self) -> bool:
         """Whether enough people have a value for anything to be said of it."""
         if self.kind == "category":
             return bool(self.categories)
-        return len(self._grid(self.before)) >= 2 * CROWD
+        return len(self.sides[0].grid(self.before)) >= 2 * CROWD
 
     @cached_property
     def term(self) -> tuple[str, Array, Array]:
@@ -79,54 +107,37 @@ class Column:
         """
         if self.kind == "category":
             return f"{self.name} = {self.categories[0]}", self.before == 0, self.after == 0
-        before, after = (
-            (np.where(np.isnan(x), _mean(x), x) - _mean(self.before)) for x in self.cut
-        )
+        cut = map(Side.cut, self.sides, (self.before, self.after))
+        before, after = (np.where(np.isnan(x), _mean(x), x) - _mean(self.before) for x in cut)
         scale = self.compared.before.deviation or 1
         return self.name, before / scale, after / scale
 
     @cached_property
-    def cut(self) -> list[Array]:
-        """Both sides, each held between its tenth person from either end."""
-        sides = [(x, self._grid(x)) for x in (self.before, self.after)]
-        return [
-            x.clip(grid[CROWD - 1], grid[-CROWD]) if len(grid) >= 2 * CROWD else x * np.nan
-            for x, grid in sides
-        ]
-
-    @cached_property
     def compared(self) -> Compared:
-        gaps = [float(np.isnan(x).mean()) for x in (self.before, self.after)]
+        before, after = map(self._summary, self.sides, (self.before, self.after))
         if self.kind == "category":
-            a, b = (self.shares(x) for x in (self.before, self.after))
-            shown = self.categories[:SHOWN]
-            before = Summary(gaps[0], shares=tuple(a[: len(shown)].tolist()))
-            after = Summary(gaps[1], shares=tuple(b[: len(shown)].tolist()))
-            distance = float(np.abs(a - b).sum() / 2)
-            return Compared(self.name, self.kind, distance, shown, before, after, ("", ""))
-        before, after = map(self._summary, self.cut, gaps)
-        a, b = (x[~np.isnan(x)] for x in (self.before, self.after))
-        distance = ks_distance(a, b) if len(a) and len(b) else np.nan
-        centres = self._centre(before), self._centre(after)
-        return Compared(self.name, self.kind, distance, [], before, after, centres)
-
-    def codes(self, x: Array) -> Array:
-        """Categories as whole numbers: the common ones, then the rare ones, then gaps."""
-        return np.nan_to_num(x, nan=len(self.categories) + 1).astype(int)
+            distance = float(np.abs(self.shares(self.before) - self.shares(self.after)).sum() / 2)
+        else:
+            a, b = (x[~np.isnan(x)] for x in (self.before, self.after))
+            distance = ks_distance(a, b) if len(a) and len(b) else np.nan
+        shown, centres = self.categories[:SHOWN], (self._centre(before), self._centre(after))
+        return Compared(str(self.name), self.kind, distance, shown, before, after, centres)
 
     def shares(self, x: Array) -> Array:
-        return np.bincount(self.codes(x), minlength=len(self.categories) + 2) / len(x)
+        """Of each common category, then of the rare ones, then of gaps."""
+        codes = np.nan_to_num(x, nan=len(self.categories) + 1).astype(int)
+        return np.bincount(codes, minlength=len(self.categories) + 2) / len(x)
 
-    def _grid(self, x: Array) -> Array:
-        """One value of each person, in order."""
-        known = ~np.isnan(x)
-        return np.sort(x[known][~pd.Index(self.persons[known]).duplicated()])
-
-    def _summary(self, x: Array, gaps: float) -> Summary:
+    def _summary(self, side: Side, x: Array) -> Summary:
         """A quantile is one person's value, so the mean of the ten people around it stands in."""
-        if not len(grid := self._grid(x)):
+        gaps = float(np.isnan(x).mean())
+        if self.kind == "category":
+            held = [x == place for place in range(len(self.categories[:SHOWN]))]
+            shares = tuple(float(rows.mean()) for rows in held)
+            return Summary(gaps, shares=shares, weighted=side.weighted(*held))
+        if not len(grid := side.grid(x := side.cut(x))):
             return Summary(gaps)
-        x = x[~np.isnan(x)]
+        weighted, x = side.weighted(x), x[~np.isnan(x)]
         points = np.quantile(x, QUANTILES)
         middles = (grid.searchsorted(points) + grid.searchsorted(points, "right")) // 2
         starts = np.clip(middles - CROWD // 2, 0, len(grid) - CROWD)
@@ -134,7 +145,8 @@ class Column:
         mean, *quantiles = (
             float(round(q) if self.kind == "date" else f"{q:.4g}") for q in (x.mean(), *quantiles)
         )
-        return Summary(gaps, mean, float(f"{x.std() if np.ptp(x) else 0:.4g}"), tuple(quantiles))
+        deviation = float(f"{x.std() if np.ptp(x) else 0:.4g}")
+        return Summary(gaps, mean, deviation, tuple(quantiles), weighted=weighted)
 
     def _centre(self, summary: Summary) -> str:
         if not summary.quantiles:
@@ -143,14 +155,6 @@ class Column:
         if self.kind == "date":
             return str(np.datetime64(int(median), "D").astype("datetime64[M]"))
         return f"{median:,.10g}"
-
-
-def _numbers(column: pd.Series) -> Array:
-    if column.dtype.kind not in "iufM":  # an empty column is published as text, "(withheld)"
-        return np.full(len(column), np.nan)
-    if column.dtype.kind == "M":
-        return (column.to_numpy("datetime64[us]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-    return column.to_numpy(float, na_value=np.nan)
 
 
 def _places(column: pd.Series, common: list[str]) -> Array:

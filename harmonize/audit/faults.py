@@ -1,21 +1,48 @@
 """Plain sentences on the columns that collapsed in a release, and the relations that broke."""
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 
-from harmonize.audit.columns import CROWD, Column
+from harmonize.audit.columns import Column
 from harmonize.core.rows import Array
+from harmonize.data.crowd import CROWD
+from harmonize.data.rules import Rule, Sheet, columns_in
+from harmonize.data.tables.coders import WITHHELD
+from harmonize.data.tables.spelling import counted
 
 SHRUNK = 0.5  # of a column's standard deviation
 MOVED = 0.15  # a distance between columns, or a change of a correlation
 SHARE = 0.05  # a change in the share of rows that have a gap, or a zero
 IMPOSSIBLE = 0.02  # of the published rows
+SLIPS = 0.005  # of the raw rows, in which two columns may be out of order by mistake
 EXAMPLES = 5  # sentences of each kind on relations
 
 Found = tuple[float, str]  # how bad, and the sentence
+
+
+def broken_rules(
+    table: pd.DataFrame, learned: Iterable[Rule], given: Mapping[str, Rule]
+) -> tuple[int, list[str]]:
+    """How many rows break a rule, and which rules. A withheld value breaks none.
+
+    A learned rule is named by its columns alone, since its threshold may be one person's number.
+    """
+    named = defaultdict(list, {f"your rule “{text}”": [rule] for text, rule in given.items()})
+    for rule in learned:
+        names = " and ".join(f"“{name}”" for name in sorted(columns_in(rule), key=str))
+        named[f"a rule that every raw row obeys, on {names}"].append(rule)
+    sheet, withheld, found = Sheet(table), table.isin([WITHHELD]), []
+    wrong = np.zeros(len(table), bool)
+    for name, rules in named.items():
+        rows = sheet.broken(rules) & ~withheld[columns_in(rules[0])].to_numpy().any(1)
+        wrong |= rows
+        if count := int(rows.sum()):
+            found.append((count, f"{counted(count, 'published row')} broke {name}."))
+    return int(wrong.sum()), _worst(found, "broken rules")
 
 
 def faults(columns: Sequence[Column], before: Array, after: Array, people: int) -> list[str]:
@@ -29,18 +56,16 @@ def faults(columns: Sequence[Column], before: Array, after: Array, people: int) 
         for column in columns
         if (found := list(_in_column(column, chance)))
     ]
-    pairs = list(combinations(columns, 2))
-    kinds = {
-        "out of order": (_order(a, b) for a, b in pairs),
-        "in combinations that do not occur": (_combination(a, b, chance) for a, b in pairs),
-        "correlated otherwise": _correlations(columns, before, after, chance),
-    }
-    for kind, candidates in kinds.items():
-        worst = sorted(filter(None, candidates), reverse=True)
-        sentences += [sentence for _, sentence in worst[:EXAMPLES]]
-        if more := len(worst[EXAMPLES:]):
-            sentences.append(f"Further pairs of columns that are {kind}: {more:,}.")
-    return sentences
+    orders = filter(None, (_order(high, low) for high, low in permutations(columns, 2)))
+    sentences += _worst(orders, "pairs of columns that are out of order")
+    moved = _correlations(columns, before, after, chance)
+    return sentences + _worst(moved, "pairs of columns that are correlated otherwise")
+
+
+def _worst(found: Iterable[Found], kind: str) -> list[str]:
+    worst = [sentence for _, sentence in sorted(found, reverse=True)]
+    more = len(worst[EXAMPLES:])
+    return worst[:EXAMPLES] + ([f"Further {kind}: {more:,}."] if more else [])
 
 
 def _in_column(column: Column, chance: float) -> Iterator[str]:
@@ -71,44 +96,18 @@ def _in_column(column: Column, chance: float) -> Iterator[str]:
         yield f"was empty in {before.gaps:.0%} of the rows, and is now in {after.gaps:.0%}"
 
 
-def _order(a: Column, b: Column) -> Found | None:
-    """One column that is never below another in the raw rows, and often is in the release."""
-    if a.kind != b.kind or a.kind == "category":
+def _order(high: Column, low: Column) -> Found | None:
+    """An order that a few slips in the raw rows keep from being a rule, and the release breaks."""
+    if high.kind != low.kind or high.kind == "category":
         return None
-    for high, low in ((a, b), (b, a)):
-        wrong = np.count_nonzero(high.before < low.before)
-        if wrong > 0.005 * len(a.before):
-            continue
-        both = np.count_nonzero(high.before >= low.before) + wrong
-        share = float(np.mean(high.after < low.after))
-        if both >= 2 * CROWD and wrong <= 0.005 * both and share > IMPOSSIBLE + CROWD / both:
-            word = "precedes" if a.kind == "date" else "is below"
-            return share, (
-                f"“{high.name}” {word} “{low.name}” in {share:.0%} of the published rows, and in "
-                f"{'almost ' if wrong else ''}no raw row."
-            )
-    return None
-
-
-def _combination(a: Column, b: Column, chance: float) -> Found | None:
-    """Two common categories that meet in the release, and in no raw row."""
-    if a.kind != "category" or b.kind != "category":
+    slips = np.count_nonzero(high.before < low.before)
+    if not 0 < slips <= SLIPS * (ordered := np.count_nonzero(high.before >= low.before)):
         return None
-    width = len(b.categories) + 2
-    raw = a.codes(a.before) * width + b.codes(b.before)
-    published = a.codes(a.after) * width + b.codes(b.after)
-    common = (a.after < len(a.categories)) & (b.after < len(b.categories))
-    share = float(np.mean(common & ~np.isin(published, raw)))
-    if share <= IMPOSSIBLE:
+    if (share := float(np.mean(high.after < low.after))) <= IMPOSSIBLE + CROWD / ordered:
         return None
-    # Good and Turing: fresh people would bring new pairs about as often as a pair has one holder.
-    expected = np.mean(pd.Series(a.persons).groupby(raw).transform("nunique") == 1)
-    if share <= IMPOSSIBLE + 2 * expected + chance / 2:
-        return None
-    return share, (
-        f"{share:.0%} of the published rows have a “{a.name}” and a “{b.name}” that never go "
-        "together in the raw rows."
-    )
+    word = "precedes" if high.kind == "date" else "is below"
+    where = f"{share:.0%} of the published rows, and in almost no raw row"
+    return share, f"“{high.name}” {word} “{low.name}” in {where}."
 
 
 def _correlations(

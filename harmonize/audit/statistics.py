@@ -9,14 +9,15 @@ import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 
 from harmonize.audit.analysts import Problem, predict
-from harmonize.audit.columns import Column, Compared
-from harmonize.audit.faults import faults
+from harmonize.audit.columns import Column, Compared, Side
+from harmonize.audit.faults import broken_rules, faults
 from harmonize.audit.fidelity import Fidelity, correlations, fidelity
 from harmonize.common.metrics import auroc
 from harmonize.core.rows import Array, Rows
 from harmonize.data.dataset import Classes
-from harmonize.data.scaler import Scaler
-from harmonize.data.tables.codec import WIDE
+from harmonize.data.rules import given, learn
+from harmonize.data.tables.codec import codec_of
+from harmonize.data.vectors import is_vectors
 
 ROWS, CELLS = 50_000, 1_000_000  # a larger table is compared on a random sample of its rows
 COLUMNS, VECTOR_COLUMNS = 200, 16  # and on evenly spaced columns; of vectors, on few
@@ -84,7 +85,8 @@ class Copies:
 
 @dataclass(frozen=True)
 class Statistics:
-    rows: int
+    rows: int  # of the input, with any that were left out of the release
+    published_rows: int
     compared_rows: int
     left_out: int  # columns that are hidden, too thinly filled, or too many
     fidelity: Fidelity
@@ -94,6 +96,8 @@ class Statistics:
     carried: list[Transfer]
     copies: Copies
     problems: list[str]
+    broken: int  # published rows that break a rule
+    weight: str | None  # the column of survey weights
 
 
 def compare(
@@ -103,41 +107,55 @@ def compare(
     labels: Sequence[Classes],
     seed: int,
     hidden: Collection[str] = (),
+    whole: Rows | None = None,
 ) -> Statistics:
     """`raw` and `published` are one group's rows in one order; `strangers` are others' raw rows.
 
     `labels` names the columns of `raw.published`. Nothing is said of the `hidden` columns.
+    `whole` is the input, if some of its rows are not in `raw`.
     """
-    rng = np.random.default_rng(seed)
-    names = [name for name in raw.table if name not in hidden]
-    most = VECTOR_COLUMNS if isinstance(raw.codec, Scaler) and len(names) > WIDE else COLUMNS
-    names = names[:: max(1, math.ceil(len(names) / most))]
-    rows = rng.permutation(len(raw))[: min(ROWS, CELLS // max(len(names), 1))]
-    persons = rows if raw.persons is None else pd.factorize(raw.persons[rows])[0]
-    sides = [(name, raw.table[name], published.table[name]) for name in names] + [
-        (label.column, *(pd.Series(label.text(r.published[:, i])) for r in (raw, published)))
-        for i, label in enumerate(labels)
-    ]
-    columns = [Column.of(str(name), a.iloc[rows], b.iloc[rows], persons) for name, a, b in sides]
-    columns = [column for column in columns if column.shown]
+    rng, codec, real = np.random.default_rng(seed), codec_of(raw), whole or raw
+    shown = [name for name in raw.table if name not in hidden and name in published.table]
+    names = shown[:: math.ceil(len(shown) / (VECTOR_COLUMNS if is_vectors(raw) else COLUMNS)) or 1]
+    weight = codec.weight if codec.weight in published.table else None
 
+    def table(rows: Rows) -> pd.DataFrame:
+        texts = {label.column: label.text(rows.published[:, i]) for i, label in enumerate(labels)}
+        return rows.table[names].assign(**texts)
+
+    def side(rows: Rows) -> Side:
+        taken = np.random.default_rng(seed).permutation(len(rows))
+        taken = taken[: min(ROWS, CELLS // max(len(names), 1))]
+        persons = taken if rows.persons is None else pd.factorize(rows.persons[taken])[0]
+        weights = rows.table[weight].to_numpy(float)[taken] if weight else None
+        return Side(table(rows).iloc[taken], persons, weights)
+
+    sides = side(real), side(published)
+    columns = [Column.of(name, *sides) for name in sides[0].table]
+    columns = [column for column in columns if column.shown]
     terms = [column.term[0] for column in columns]
     x, y = (
-        np.array([column.term[side] for column in columns], float).reshape(-1, len(rows)).T
-        for side in (1, 2)
+        np.array([column.term[i] for column in columns], float).reshape(-1, len(s.table)).T
+        for i, s in enumerate(sides, 1)
     )
     before, after = correlations(x), correlations(y)
+    learned = [] if is_vectors(raw) else learn(table(raw), raw.persons)
+    checked = published.table.assign(**table(published).iloc[:, len(names) :])
+    broken, breaches = broken_rules(checked, learned, given(codec.rules, raw.table))
     return Statistics(
-        rows=len(raw),
-        compared_rows=len(rows),
+        rows=len(real),
+        published_rows=len(published),
+        compared_rows=len(x),
         left_out=raw.table.shape[1] + len(labels) - len(columns),
         fidelity=fidelity(raw, published, strangers, seed),
         columns=[column.compared for column in columns],
         correlations=_notable(terms, before, after),
-        regression=_regression(terms, x, y, before, persons),
+        regression=_regression(terms, x, y, before, sides),
         carried=_carried(raw, published, labels, rng),
-        copies=_copies(raw, published, strangers),
-        problems=faults(columns, before, after, len(np.unique(persons))),
+        copies=copies(raw, published, strangers),
+        problems=breaches + faults(columns, before, after, len(np.unique(sides[1].persons))),
+        broken=broken,
+        weight=weight,
     )
 
 
@@ -145,12 +163,17 @@ def _notable(terms: Sequence[str], before: Array, after: Array) -> list[Correlat
     """The strongest correlations, then those that changed most."""
     i, j = np.triu_indices(len(terms), 1)
     a, b = before[i, j], after[i, j]
-    chosen = pd.unique(np.r_[np.argsort(-np.abs(a))[: PAIRS // 2], np.argsort(-np.abs(a - b))])
+    chosen = pd.unique(np.r_[_largest_first(a)[: PAIRS // 2], _largest_first(a - b)])
     return [Correlation(terms[i[k]], terms[j[k]], float(a[k]), float(b[k])) for k in chosen[:PAIRS]]
 
 
+def _largest_first(x: Array) -> Array:
+    """Rounded first, so that no processor's last digit decides a tie."""
+    return np.argsort(-np.abs(x).round(9), kind="stable")
+
+
 def _regression(
-    terms: Sequence[str], x: Array, y: Array, related: Array, persons: Array
+    terms: Sequence[str], x: Array, y: Array, related: Array, sides: Sequence[Side]
 ) -> Regression | None:
     """The last column that varies, a utility label if there is one, on those most related to it."""
     varied = np.flatnonzero(related.diagonal() > 0)
@@ -158,11 +181,12 @@ def _regression(
         return None
     outcome, others = varied[-1], varied[:-1]
     chosen: list[int] = []
-    for term in others[np.argsort(-np.abs(related[outcome, others]))]:
+    for term in others[_largest_first(related[outcome, others])]:
         together = np.ix_([*chosen, term], [*chosen, term])
         if len(chosen) < TERMS and np.linalg.eigvalsh(related[together])[0] > 1e-3:
             chosen.append(term)
-    before, after = (least_squares(z[:, chosen], z[:, outcome], persons) for z in (x, y))
+    before = least_squares(x[:, chosen], x[:, outcome], sides[0].persons)
+    after = least_squares(y[:, chosen], y[:, outcome], sides[1].persons)
     return Regression(
         terms[outcome], list(map(Coefficient, [terms[term] for term in chosen], before, after))
     )
@@ -207,18 +231,23 @@ def _carried(
     return carried
 
 
-def _copies(raw: Rows, published: Rows, strangers: Rows | None) -> Copies:
-    """Counted on every row. Rows are compared as encoded, by one random sum of their numbers."""
-    weights = np.random.default_rng(0).integers(2**63, size=raw.features.shape[1], dtype=np.uint64)
+def copies(raw: Rows, published: Rows, strangers: Rows | None) -> Copies:
+    """Counted on every row. Rows are compared as encoded, by one random sum of their numbers.
 
-    def keys(rows: Rows) -> Array:
-        return np.einsum("ij,j->i", rows.features.view(np.uint32), weights)
-
-    persons = np.arange(len(raw)) if raw.persons is None else raw.persons
-    holders = pd.Series(persons).groupby(keys(raw)).nunique()
-    single = holders.index[holders == 1]
-    published_share, strangers_share = (
-        float(pd.Index(keys(rows)).isin(single).mean()) if rows else np.nan
-        for rows in (published, strangers)
+    Where people repeat, it is also a copy to have the columns in which a person never changes.
+    """
+    persons = np.arange(len(raw)) if raw.persons is None else pd.factorize(raw.persons)[0]
+    steady = (raw.features == raw.features[np.unique(persons, return_index=True)[1][persons]]).all(
+        0
     )
-    return Copies(published_share, strangers_share)
+    factors = np.random.default_rng(0).integers(2**63, size=len(steady), dtype=np.uint64)
+
+    def matches(rows: Rows, factors: Array) -> Array:
+        own, keys = (np.einsum("ij,j->i", r.features.view(np.uint32), factors) for r in (raw, rows))
+        holders = pd.Series(persons).groupby(own).nunique()
+        return pd.Index(keys).isin(holders.index[holders == 1])
+
+    def share(rows: Rows) -> float:
+        return float(np.mean(matches(rows, factors) | matches(rows, factors * steady)))
+
+    return Copies(share(published), share(strangers) if strangers else np.nan)

@@ -8,14 +8,14 @@ import numpy as np
 
 from harmonize.common.errors import InputError
 from harmonize.core.rows import Encoding, Rows, join
+from harmonize.data.crowd import CROWD
 from harmonize.data.dataset import Dataset
 from harmonize.data.scaler import Scaler
-from harmonize.data.tables import Codec
+from harmonize.data.tables.codec import Codec
 
 AUXILIARY_SHARE = 10 / 72  # of a single table, as in the paper
 RESERVED_SHARE = 0.3  # of a group whose rows must judge another group's release
 MAX_RESERVED = 40_000  # people; more would barely tighten a certificate
-TAIL = 10  # people: no decoded number lies beyond the tenth from either end
 
 
 @dataclass(frozen=True)
@@ -108,5 +108,5 @@ def _fit_encoding(rows: Rows, dataset: Dataset) -> Encoding:
     features = rows.table.drop(columns=dataset.weight or [])
     if dataset.scaling:
         return Scaler.fit(features, dataset.scaling)
-    codec = Codec.fit(features, rows.persons, tail=TAIL)
+    codec = Codec.fit(features, rows.persons, tail=CROWD)
     return replace(codec, weight=dataset.weight, rules=dataset.rules)

@@ -12,11 +12,10 @@ import pandas as pd
 from harmonize.common.metrics import odds_limits
 from harmonize.core.mechanism import Context, Dial, row_uniforms
 from harmonize.core.rows import Array, Labels, Rows
-from harmonize.data.scaler import Scaler
+from harmonize.data.vectors import is_vectors
 from harmonize.mechanisms.balance import transport
 from harmonize.mechanisms.cells import CellMechanism
 from harmonize.mechanisms.placement import STIFFNESS, Cap, Goal
-from harmonize.mechanisms.posteriors import REDUCED as WIDE
 from harmonize.mechanisms.reuse import once
 from harmonize.mechanisms.synthesis import synthesize
 
@@ -64,8 +63,8 @@ class Lookalike(CellMechanism, name="lookalike"):
         order = np.lexsort([rng.random(len(own)), matched])
         self.rows_, self.codes_ = encoded[order], codes[order]
         # Wide vectors are decoded from `rows_`, since a second copy would fill the memory.
-        vectors = isinstance(own.codec, Scaler) and encoded.shape[1] > WIDE
-        self.table_ = np.frombuffer(b"" if vectors else _to_parquet(table.iloc[order]), np.uint8)
+        stored = b"" if is_vectors(own) else _to_parquet(table.iloc[order])
+        self.table_ = np.frombuffer(stored, np.uint8)
         return self
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
@@ -95,7 +94,7 @@ class Lookalike(CellMechanism, name="lookalike"):
         cells = self.assign(X, persons)
         if np.array_equal(self._digest(X, persons), self.own_):
             shuffle = np.random.default_rng(self._key(b"deal")).random(len(X))
-            return np.argsort(np.lexsort([shuffle, cells]))
+            return np.argsort(np.lexsort([shuffle, cells]), kind="stable")
         # Identical rows are numbered and draw apart. Else a repeated row would betray them.
         first = row_uniforms(self._key(b"twins"), X, persons)
         repeat = pd.Series(first).groupby(first).cumcount().to_numpy()

@@ -8,17 +8,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter, ValidationError
 
-from harmonize.common.errors import InputError
+from harmonize.common.errors import InputError, suggest
+from harmonize.core.rows import Rows
 from harmonize.data.tables.coders import CategoryCoder, NumberCoder
 from harmonize.data.tables.limits import check_limit
 from harmonize.data.tables.options import Kind
-from harmonize.data.tables.spelling import match_name, suggestion
+from harmonize.data.tables.spelling import match_name
 from harmonize.data.tables.table import as_categorical, kind_of
 
 FORMAT = 1
 MIN_COUNT = 5  # a category that fewer people have is never decoded
 TARGET_WIDTH = 200
-WIDE = 64  # columns, beyond which a table of nothing but measurements is taken for vectors
 CAPS = range(64, 7, -1)  # categories kept in a column: the largest that meets the target
 
 
@@ -137,6 +137,11 @@ class Codec:
             raise InputError("The saved encoding is damaged. Run the study again.") from None
 
 
+def codec_of(rows: Rows) -> Codec:
+    """Rows of nothing but measurements have an empty one, with no weight and no rules."""
+    return rows.codec if isinstance(rows.codec, Codec) else Codec([])
+
+
 def _counts(name: str, column: pd.Series) -> pd.Series:
     """Rows in each category, commonest first and alphabetical on a tie."""
     try:
@@ -166,5 +171,5 @@ def _column(frame: pd.DataFrame, name: str) -> pd.Series:
         return frame[name]
     names = [str(column) for column in frame.columns]
     if (found := match_name(str(name), names)) is None:
-        raise InputError(f"The feature column {name!r} is missing.{suggestion(str(name), names)}")
+        raise InputError(f"The feature column {name!r} is missing. {suggest(str(name), names)}")
     return frame.iloc[:, names.index(found)]

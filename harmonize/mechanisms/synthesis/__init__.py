@@ -5,11 +5,13 @@ import pandas as pd
 
 from harmonize.common.errors import InputError
 from harmonize.core.rows import Array, Rows
-from harmonize.data.scaler import Scaler
-from harmonize.data.tables.codec import WIDE
-from harmonize.mechanisms.synthesis.columns import CROWD, Categories, Column, Numbers, column_of
-from harmonize.mechanisms.synthesis.relations import keep_order
-from harmonize.mechanisms.synthesis.trees import LEAF, choose_donors
+from harmonize.data.crowd import CROWD
+from harmonize.data.rules import given, learn
+from harmonize.data.tables.codec import codec_of
+from harmonize.data.vectors import is_vectors
+from harmonize.mechanisms.synthesis.columns import Categories, Column, column_of
+from harmonize.mechanisms.synthesis.draft import Draft
+from harmonize.mechanisms.synthesis.trees import LEAF
 from harmonize.mechanisms.synthesis.vectors import draw_vectors
 
 __all__ = ["synthesize"]
@@ -21,20 +23,23 @@ def synthesize(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Arra
         raise InputError(
             f"A synthetic table needs {LEAF} people or more, and {rows.name!r} has {rows.people}."
         )
-    if isinstance(rows.codec, Scaler) and rows.table.shape[1] > WIDE:
+    if is_vectors(rows):
         return draw_vectors(rows, rng)
     persons = np.arange(len(rows)) if rows.persons is None else pd.factorize(rows.persons)[0]
+    codec = codec_of(rows)
+    labels = pd.DataFrame(rows.published).astype("category")  # named 0, 1 and so on
+    table = rows.table.reset_index(drop=True).join(labels)
+    rules = [*learn(table, persons), *given(codec.rules, rows.table).values()]
     kept = _fair_share(persons, rng)
-    table, persons = rows.table.iloc[kept], persons[kept]
-    features = [column_of(column, persons) for _, column in table.items()]
-    labels = [Categories(pd.Series(codes), persons) for codes in rows.published[kept].T]
+    columns = {name: column_of(table[name].iloc[kept], persons[kept]) for name in table}
 
-    donors = choose_donors(sorted(features, key=_turn), labels, len(rows), rng)
-    values = {column: column.draw(chosen, rng) for column, chosen in donors.items()}
-    keep_order([column for column in donors if isinstance(column, Numbers)], donors, values, rng)
-    made = pd.concat([column.restore(values[column]) for column in features], axis=1)
-    codes = np.array([label.restore(values[label]) for label in labels], np.int64)
-    return made.set_axis(table.columns, axis=1), codes.reshape(len(labels), len(rows)).T
+    draft = Draft(len(rows), rules, rng)
+    features = [name for name in rows.table if name != codec.weight]
+    features.sort(key=lambda name: _turn(columns[name], draft.depth(name)))
+    for name in (*features, *labels, *filter(None, [codec.weight])):
+        draft.add(name, columns[name], boost=name in labels)
+    made = draft.finish()
+    return made[list(rows.table)], made[list(labels)].to_numpy(np.int64)
 
 
 def _fair_share(persons: Array, rng: np.random.Generator) -> Array:
@@ -45,8 +50,11 @@ def _fair_share(persons: Array, rng: np.random.Generator) -> Array:
     return rows[pd.Series(rows).groupby(persons[rows]).cumcount() < most]
 
 
-def _turn(column: Column) -> tuple[bool, float]:
-    """Categories first, a town before its region. Then numbers, a start before its open end."""
+def _turn(column: Column, depth: int) -> tuple[float, ...]:
+    """Categories first, a town before its region.
+
+    Then numbers: parts before their total, and a start before its open end.
+    """
     if isinstance(column, Categories):
         return False, -len(column.names)
-    return True, np.isnan(column.values).mean()
+    return True, depth, np.isnan(column.values).mean()

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from harmonize.core.rows import Array
+from harmonize.data.crowd import CROWD, is_common
+from harmonize.data.rules import as_numbers
 from harmonize.data.tables.coders import WITHHELD
+from harmonize.data.tables.codes import may_be_codes
 
-CROWD = 10  # people: a value that fewer hold is rare, and is never copied
 POOLED = 0.02  # of the rows: rare categories that fill more are published as WITHHELD
 DIRECTIONS = 8  # in which the categories of a column are told apart
 DATE_STEPS = (86_400, 3_600, 60, 1)  # seconds
@@ -21,19 +23,14 @@ def first_rows(persons: Array, among: Array) -> Array:
     return rows[~pd.Index(persons[rows]).duplicated()]
 
 
-def is_common(values: Array, persons: Array) -> Array:
-    """For each row, whether a crowd holds its value. A gap is a value like any other."""
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    holders = pd.unique(persons * len(distinct) + codes) % len(distinct)
-    return (np.bincount(holders) >= CROWD)[codes]
-
-
-def blur(values: Array, persons: Array, wanted: Array, rng: np.random.Generator) -> Array:
+def blur(
+    values: Array, persons: Array, wanted: Array, rng: np.random.Generator, coded: bool = False
+) -> Array:
     """The values of the rows `wanted`, with each rare one drawn afresh among its neighbours'.
 
     The common values cut the rare ones into runs, so that nothing is blurred across a zero or a
     code such as 999. Each run ends at its tenth person from either side. One too short for that
-    takes the nearest common value.
+    takes the nearest common value, and so does every rare value of a `coded` column.
     """
     known, common = ~np.isnan(values), is_common(values, persons)
     drawn = values[wanted]
@@ -47,7 +44,7 @@ def blur(values: Array, persons: Array, wanted: Array, rng: np.random.Generator)
     low = grid.take(np.maximum(place - CROWD // 2, first), mode="clip")
     high = grid.take(np.minimum(place + CROWD // 2, last), mode="clip")
     fresh = low + (high - low) * rng.random(len(x))
-    short = first >= last
+    short = (first >= last) | coded
     fresh[short] = (
         posts[np.searchsorted((posts[1:] + posts[:-1]) / 2, x[short])] if len(posts) else np.nan
     )
@@ -123,17 +120,15 @@ class Numbers(Column):
 
     def __init__(self, column: pd.Series, persons: Array) -> None:
         self.dtype, self.persons, self.step = column.dtype, persons, 1
-        self.is_date = column.dtype.kind == "M"
+        x, self.is_date = as_numbers(column), column.dtype.kind == "M"
         if self.is_date:
-            x = (column.dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / SECOND
             self.step = next((s for s in DATE_STEPS if not np.nansum(x % s)), 1)
-        else:
-            x = column.to_numpy(float, na_value=np.nan)
         common = is_common(x, persons)
         if len(first_rows(persons, ~np.isnan(x))) < 2 * CROWD:  # too few to have a tenth person
             x = np.where(common, x, np.nan)
             common = is_common(x, persons)
         self.values, self.usable = x, common | ~np.isnan(x)
+        self.coded = not self.is_date and may_be_codes(x) and (common & ~np.isnan(x)).any()
 
     @cached_property
     def ranks(self) -> Array:
@@ -152,7 +147,7 @@ class Numbers(Column):
         return ((basis - basis.mean(0)) / basis.std(0)).astype(np.float32)
 
     def draw(self, donors: Array, rng: np.random.Generator) -> Array:
-        return blur(self.values / self.step, self.persons, donors, rng) * self.step
+        return blur(self.values / self.step, self.persons, donors, rng, self.coded) * self.step
 
     def restore(self, values: Array) -> pd.Series:
         if not self.is_date:

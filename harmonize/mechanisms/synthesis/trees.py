@@ -4,7 +4,8 @@ That row is its donor for the column: a random member of its leaf, in a tree tha
 column from the earlier ones, as in R's synthpop (Nowok, Raab and Dibben, 2016).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,8 @@ import xgboost
 from sklearn.tree import DecisionTreeRegressor
 
 from harmonize.core.rows import Array
-from harmonize.mechanisms.synthesis.columns import CROWD, Categories, Column, Numbers, first_rows
-from harmonize.mechanisms.synthesis.relations import follow_rule
+from harmonize.data.crowd import CROWD
+from harmonize.mechanisms.synthesis.columns import Categories, Column, Numbers, first_rows
 
 LEAF = 20  # people
 TREE_PEOPLE = 12_000  # from whom a tree is grown; all the others then join its leaves
@@ -22,23 +23,37 @@ BOOST_PEOPLE, ROUNDS = 40_000, 40  # of the boosted model that guides a label's 
 SWAPS = 4  # rounds
 
 
+class Leaves(NamedTuple):
+    """The rows that may be donors, the leaf of each, and the leaf of each synthetic row."""
+
+    usable: Array
+    real: Array
+    made: Array
+
+    def deal(self, rng: np.random.Generator) -> Array:
+        """A donor for each synthetic row. All of a leaf's are dealt before any repeats."""
+        members = np.argsort(self.real + rng.random(len(self.real)) / 2, kind="stable")
+        sizes, order = np.bincount(self.real), rng.permutation(len(self.made))
+        turn = np.empty(len(order), int)
+        turn[order] = pd.Series(order).groupby(self.made[order]).cumcount()
+        return self.usable[members[(sizes.cumsum() - sizes)[self.made] + turn % sizes[self.made]]]
+
+    def near(self, rows: Array, reach: int, rng: np.random.Generator) -> Array:
+        """Other donors for these rows: from their leaf, or up to `reach` rows to either side."""
+        members = np.argsort(self.real, kind="stable")
+        low, high = (self.real[members].searchsorted(self.made[rows], s) for s in ("left", "right"))
+        places = rng.integers((low - reach).clip(0), (high + reach).clip(max=len(members)))
+        return self.usable[members[places]]
+
+
 def choose_donors(
-    features: Sequence[Column], labels: Sequence[Column], size: int, rng: np.random.Generator
-) -> dict[Column, Array]:
-    """For each column in turn, the donors of `size` synthetic rows."""
-    donors: dict[Column, Array] = {}
-    for column in (*features, *labels):
-        drawn = _draw(column, donors, size, column in labels, rng)
-        donors[column] = follow_rule(column, donors, drawn)
-    return donors
-
-
-def _draw(
     column: Column, donors: Mapping[Column, Array], size: int, boost: bool, rng: np.random.Generator
-) -> Array:
+) -> tuple[Array, Leaves]:
+    """The column's donors for `size` synthetic rows, given those of the earlier columns."""
     usable, earlier = np.flatnonzero(column.usable), [c for c in donors if c.basis.size]
     if not earlier or not column.basis.size:
-        return usable[deal(np.zeros_like(usable), np.zeros(size, int), rng)]
+        leaves = Leaves(usable, np.zeros_like(usable), np.zeros(size, int))
+        return leaves.deal(rng), leaves
     people = rng.permutation(first_rows(column.persons, column.usable))
     rows = people[:TREE_PEOPLE]
     y = column.basis[rows] - column.basis[rows].mean(0, dtype=float)
@@ -59,24 +74,16 @@ def _draw(
     if boost:
         seen, fresh = _boosted(seen, fresh, column.basis @ _main_axis(y), people[:BOOST_PEOPLE])
     tree = DecisionTreeRegressor(min_samples_leaf=LEAF, random_state=rng.integers(2**31))
-    leaves = tree.fit(seen[rows], y).apply(fresh)
-    drawn = usable[deal(tree.apply(seen[usable]), leaves, rng)]
+    tree.fit(seen[rows], y)
+    leaves = Leaves(usable, tree.apply(seen[usable]), tree.apply(fresh))
+    drawn = leaves.deal(rng)
 
     white = np.linalg.cholesky(inverse).astype(np.float32)
     wanted = white.T @ _covariance(real[usable], column.basis[usable])
     made = made @ white
     for _ in range(SWAPS):
-        drawn = drawn[_swaps(made, column.basis[drawn], wanted, leaves, rng)]
-    return drawn
-
-
-def deal(real: Array, made: Array, rng: np.random.Generator) -> Array:
-    """For each leaf in `made`, one of its members in `real`. All are dealt before any repeats."""
-    members = np.argsort(real + rng.random(len(real)) / 2)
-    sizes, order = np.bincount(real), rng.permutation(len(made))
-    turn = np.empty(len(made), int)
-    turn[order] = pd.Series(order).groupby(made[order]).cumcount()
-    return members[(sizes.cumsum() - sizes)[made] + turn % sizes[made]]
+        drawn = drawn[_swaps(made, column.basis[drawn], wanted, leaves.made, rng)]
+    return drawn, leaves
 
 
 def _boosted(real: Array, made: Array, y: Array, rows: Array) -> list[Array]:
@@ -92,7 +99,7 @@ def _swaps(x: Array, y: Array, wanted: Array, leaves: Array, rng: np.random.Gene
 
     It takes out the noise of the deal, and brings back weak relations that the tree passed over.
     """
-    order = np.argsort(leaves + rng.random(len(leaves)) / 2)
+    order = np.argsort(leaves + rng.random(len(leaves)) / 2, kind="stable")
     pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
     i, j = rng.permutation(pairs[leaves[pairs[:, 0]] == leaves[pairs[:, 1]]]).T
     missing, dx, dy = (wanted - _covariance(x, y)) * len(x), x[i] - x[j], y[j] - y[i]

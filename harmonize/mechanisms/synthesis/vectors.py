@@ -6,7 +6,8 @@ from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
 from harmonize.core.rows import Array, Rows
-from harmonize.mechanisms.synthesis.columns import CROWD, blur, is_common
+from harmonize.data.crowd import CROWD, is_common
+from harmonize.mechanisms.synthesis.columns import blur
 
 COMPONENTS = 64
 SAMPLE = 20_000  # people from whom the Gaussians are fitted
@@ -33,8 +34,8 @@ def draw_vectors(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Ar
         drawn = axes[:, block].T @ made.T
         drawn += rest * rng.standard_normal(drawn.shape, np.float32)
         real = np.sort(rows.table.iloc[:, block].to_numpy()[sample].T).astype(float)
-        for column, order, values in zip(table[block], drawn.argsort(), real, strict=True):
-            column[order] = np.sort(blur(values, people, evenly, rng))
+        for column, scored, values in zip(table[block], drawn, real, strict=True):
+            column[scored.argsort(kind="stable")] = np.sort(blur(values, people, evenly, rng))
     return pd.DataFrame(table.T, columns=rows.table.columns, copy=False), codes
 
 

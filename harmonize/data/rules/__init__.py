@@ -1,0 +1,7 @@
+"""Rules that every row of a table obeys, such as "nobody under 15 is married"."""
+
+from harmonize.data.rules.conditions import Comparison, Rule, Sheet, as_numbers, columns_in
+from harmonize.data.rules.given import given, require
+from harmonize.data.rules.learned import learn
+
+__all__ = ["Comparison", "Rule", "Sheet", "as_numbers", "columns_in", "given", "learn", "require"]
