@@ -47,7 +47,7 @@ class GaussianNoise(Mechanism, name="noise"):
     """Independent noise of `scale` standard deviations on every column."""
 
     several_secrets = True
-    dial = Dial("scale", (8.0, 4.0, 2.5, 1.5, 0.7))
+    dial = Dial("scale", (10.0, 6.0, 4.0, 2.5, 1.5))
 
     scale: float = 0.7
 
@@ -70,7 +70,7 @@ class DropColumns(Mechanism, name="drop"):
     """
 
     several_secrets = True
-    dial = Dial("share", (0.9, 0.75, 0.6, 0.45, 0.25))
+    dial = Dial("share", (0.9, 0.75, 0.6, 0.45, 0.3))
 
     count: int = 4
     share: float = 0.0
@@ -145,7 +145,7 @@ class PredictionOnly(Mechanism, name="prediction"):
     """
 
     several_secrets = True
-    dial = Dial("random", (0.75, 0.6, 0.4, 0.2, 0.0), {"balanced": True})
+    dial = Dial("random", (0.8, 0.6, 0.4, 0.2, 0.0), {"balanced": True})
 
     random: float = 0.0
     balanced: bool = False

@@ -1,5 +1,6 @@
 """Published methods that ours are measured against. docs/leaderboard.md has the references."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,15 +8,16 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from harmonize.common.classifiers import probabilities
-from harmonize.common.metrics import accuracies
 from harmonize.core.mechanism import Context, Dial, Mechanism
 from harmonize.core.networks import one_hot
 from harmonize.core.rows import Array
 from harmonize.mechanisms.baselines import require
 from harmonize.mechanisms.posteriors import fit_posteriors
+from harmonize.mechanisms.reuse import once
 
+GAMMAS = (0.999, 0.99, 0.97, 0.95, 0.92, 0.87, 0.8, 0.72, 0.65, 0.55, 0.4, 0.2)  # that FARE tries
 CUTS = 64  # quantiles of a column at which FARE may split it
-PRICES = np.tan(np.linspace(0, 1.5, 301))  # that the threshold tries
+PRICES = np.tan(np.linspace(0, 1.5, 151))  # that the threshold tries
 LEVELS = np.linspace(0, 1, 201)  # of the quantiles that a repair matches
 
 
@@ -39,53 +41,90 @@ class FARE(Centres, name="fare"):
     It lowers (1 − γ)·Gini(utility) + γ·(0.5 − Gini(secret)), so a split gains by sorting the
     utility's classes and loses by sorting the secret's. The original publishes a leaf's median and
     can split categories into any two sets; this one publishes the mean and splits off one.
+
+    Without a `gamma` it searches, as its authors do, over γ and the number of leaves: for the most
+    useful tree that is expected to leak at most `budget` above guessing, in balanced accuracy.
     """
 
-    dial = Dial("gamma", (0.97, 0.9, 0.8, 0.65, 0.4))
+    dial = Dial("budget", (0.03, 0.045, 0.06, 0.085, 0.1))
 
-    gamma: float = 0.85
+    budget: float = 0.04
+    gamma: float | None = None
     leaves: int = 200
     min_leaf: int = 100
 
     def check_parameters(self) -> None:
-        require(self, "gamma", 0, 1)
+        require(self, "budget", 0, 1)
         require(self, "leaves", 1)
         require(self, "min_leaf", 1)
+        if self.gamma is not None:
+            require(self, "gamma", 0, 1)
 
     def fit(self, X: Array, private: Array, utility: Array, context: Context) -> Self:
-        cuts = [np.unique(np.quantile(x, np.arange(1, CUTS) / CUTS, method="lower")) for x in X.T]
-        columns = np.repeat(np.arange(len(cuts)), list(map(len, cuts)))
-        below = (X[:, columns] <= np.concatenate(cuts)).astype(np.float32)
-        classes = np.hstack([one_hot(utility), one_hot(private)])
-        weights = np.where(np.arange(classes.shape[1]) <= utility.max(), 1, 0) - self.gamma
-
-        def best_split(rows: Array) -> tuple[float, int]:
-            """n·Gini is n − Σ counts² / n, and the first term is the same before and after."""
-            left, both = (below[rows].T @ classes[rows]).astype(float), classes[rows].sum(0)
-            sides = np.array([left, both - left])
-            sizes = sides.sum(2) / 2  # each row has two labels
-            gains = (sides**2 @ weights / sizes.clip(1)).sum(0) - both**2 @ weights / rows.sum()
-            gains[sizes.min(0) < self.min_leaf] = 0
-            return gains.max(), gains.argmax()
-
-        cells, splits = np.zeros(len(X), np.int64), []
-        best = {0: best_split(cells == 0)}
-        while len(best) < self.leaves:
-            leaf = max(best, key=lambda leaf: best[leaf][0])
-            gain, cut = best[leaf]
-            if gain < 1e-9:
-                break
-            cells[(cells == leaf) & (below[:, cut] == 0)] = new = len(best)
-            splits.append((leaf, columns[cut], np.concatenate(cuts)[cut]))
-            best |= {part: best_split(cells == part) for part in (leaf, new)}
-        self.splits_ = np.array(splits, float).reshape(-1, 3)
-        return self._average(X, cells, len(best))
+        gammas = GAMMAS if self.gamma is None else [self.gamma]
+        trees = once(_grow, X, private, utility, gammas, self.leaves, self.min_leaf)
+        self.splits_ = trees[0]
+        if self.gamma is None:
+            pruned = [tree[:size] for tree in trees for size in range(len(tree) + 1)]
+            leak, use = once(_prospects, trees, X, private, utility, context.own.features).T
+            self.splits_ = pruned[np.where(leak <= self.budget + 1e-9, use, -1).argmax()]
+        return self._average(X, self.assign(X), len(self.splits_) + 1)
 
     def assign(self, X: Array, persons: Array | None = None) -> Array:
-        cells = np.zeros(len(X), np.int64)
-        for new, (leaf, column, cut) in enumerate(self.splits_, 1):
-            cells[(cells == leaf) & (X[:, int(column)] > cut)] = new
+        *_, cells = _descend(self.splits_, X)
         return cells
+
+
+def _grow(
+    X: Array, private: Array, utility: Array, gammas: Sequence[float], leaves: int, min_leaf: int
+) -> list[Array]:
+    """A tree for each γ. Row i of a tree is the leaf, column and cut that give leaf i + 1."""
+    quantiles = [np.unique(np.quantile(x, np.arange(1, CUTS) / CUTS, method="lower")) for x in X.T]
+    columns = np.repeat(np.arange(len(quantiles)), list(map(len, quantiles)))
+    below = (X[:, columns] <= (cuts := np.concatenate(quantiles))).astype(np.float32, order="C")
+    classes = np.hstack([one_hot(utility), one_hot(private)])
+
+    def best_split(rows: Array, gamma: float) -> tuple[float, int]:
+        """n·Gini is n − Σ counts² / n, and the first term is the same before and after."""
+        weights = np.where(np.arange(classes.shape[1]) <= utility.max(), 1, 0) - gamma
+        left, both = (below[rows].T @ classes[rows]).astype(float), classes[rows].sum(0)
+        sides = np.array([left, both - left])
+        sizes = sides.sum(2) / 2  # each row has two labels
+        gains = (sides**2 @ weights / sizes.clip(1)).sum(0) - both**2 @ weights / rows.sum()
+        gains[sizes.min(0) < min_leaf] = 0
+        return gains.max(), gains.argmax()
+
+    def tree(gamma: float) -> Array:
+        cells, splits = np.zeros(len(X), np.int64), []
+        best = {0: best_split(cells == 0, gamma)}
+        while len(best) < leaves and max(best.values())[0] > 1e-9:
+            leaf, (_, cut) = max(best.items(), key=lambda item: item[1][0])
+            cells[(cells == leaf) & (below[:, cut] == 0)] = new = len(best)
+            splits.append((leaf, columns[cut], cuts[cut]))
+            best |= {part: best_split(cells == part, gamma) for part in (leaf, new)}
+        return np.array(splits, float).reshape(-1, 3)
+
+    return [tree(gamma) for gamma in gammas]
+
+
+def _descend(tree: Array, X: Array) -> Iterator[Array]:
+    """Each row's leaf, before the first split and after each."""
+    yield (cells := np.zeros(len(X), np.int64))
+    for new, (leaf, column, cut) in enumerate(tree, 1):
+        yield (cells := np.where((cells == leaf) & (X[:, int(column)] > cut), new, cells))
+
+
+def _prospects(trees: list[Array], X: Array, private: Array, utility: Array, own: Array) -> Array:
+    """The leak and the utility, above guessing, that each tree promises at each size."""
+    rows = np.vstack([X, own])
+    chances = [probabilities(network, rows) for network in fit_posteriors(X, [private, utility])]
+    return np.array([[_edge(c, p) for p in chances] for t in trees for c in _descend(t, rows)])
+
+
+def _edge(cells: Array, chances: Array) -> float:
+    """The best rule's balanced accuracy above guessing, given each row's chance of each class."""
+    recalls = [np.bincount(cells, p) / p.sum() for p in chances.T if p.any()]
+    return (np.max(recalls, axis=0).sum() - 1) / len(recalls)
 
 
 @dataclass(repr=False, eq=False)
@@ -93,12 +132,12 @@ class Threshold(Centres, name="threshold"):
     """Menon and Williamson's optimal fair classifier (2018), published as its classes' mean rows.
 
     With two classes it is one bit: whether the utility's posterior exceeds a price times the
-    secret's, each centred and divided by its label's variance. The price is the least at which the
-    rows it learns from leak no more than `budget` above guessing, in balanced accuracy. With more
-    classes, which the original lacks, each pays for the secret classes that it would favour.
+    secret's, each centred and divided by its label's variance. The price is the least at which it
+    is expected to leak at most `budget` above guessing, in balanced accuracy. With more classes,
+    which the original lacks, each pays for the secret classes that it would favour.
     """
 
-    dial = Dial("budget", (0.03, 0.04, 0.047, 0.085, 0.095))
+    dial = Dial("budget", (0.025, 0.035, 0.045, 0.08, 0.092))
 
     budget: float = 0.04
 
@@ -110,15 +149,15 @@ class Threshold(Centres, name="threshold"):
         self.private_rates_, self.utility_rates_ = (
             np.bincount(labels).clip(1) / len(X) for labels in (private, utility)
         )
-        secret, useful = self._ratios(X)
-        favours = one_hot(private).T @ np.eye(useful.shape[1])[useful.argmax(1)]
-        favours /= len(X) * self.private_rates_[:, None]  # each decision's rate, by secret class
+        secret, useful = self._ratios(np.vstack([X, context.own.features]))
+        chances = np.vstack([one_hot(private), secret[len(X) :] * self.private_rates_])
+        favours = chances.T @ np.eye(useful.shape[1])[useful.argmax(1)]
+        favours /= len(chances) * self.private_rates_[:, None]  # each decision's rate, by class
         favours -= favours.mean(0)
         favours /= 2 * np.abs(favours).max() or 1
-        cost, guess = secret @ favours, 1 / len(favours)
-        decisions = ((useful - price * cost).argmax(1) for price in PRICES)
-        leaks = np.array([accuracies(private, cells)["leak_balanced"] for cells in decisions])
-        self.prices_ = PRICES[leaks.clip(guess + self.budget).argmin()] * favours
+        cost = secret @ favours
+        leaks = np.array([_edge((useful - price * cost).argmax(1), chances) for price in PRICES])
+        self.prices_ = PRICES[leaks.clip(self.budget).argmin()] * favours
         return self._average(X, self.assign(X), useful.shape[1])
 
     def assign(self, X: Array, persons: Array | None = None) -> Array:
@@ -180,7 +219,7 @@ class Microaggregation(Centres, name="microaggregation"):
     """
 
     several_secrets = True
-    dial = Dial("k", (1500, 800, 400, 150, 50))
+    dial = Dial("k", (1600, 1200, 800, 300, 100))
 
     k: int = 50
 

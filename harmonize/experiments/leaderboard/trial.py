@@ -1,26 +1,28 @@
-"""The leaderboard's one task: fit a mechanism in one setting, then attack and use what it publishes."""
+"""The leaderboard's one task: fit a mechanism, then attack and use what it publishes."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from harmonize.audit.analysts import Problem, predict, round_scorer
-from harmonize.audit.evaluation import evaluate
-from harmonize.audit.fidelity import distortion, marginal_error, untold_accuracy
-from harmonize.audit.publishing import Published, releases
+from harmonize.audit.analysts import Answer, Problem, predict, round_scorer
+from harmonize.audit.attacks import one_hot
+from harmonize.audit.certificate import certify
+from harmonize.audit.fidelity import distortion, marginal_error
+from harmonize.audit.publishing import CONFIDENCE
 from harmonize.common.metrics import accuracies
 from harmonize.core.mechanism import Mechanism
+from harmonize.core.rows import Array
 from harmonize.core.sharing import publish, share_many
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import Split, split
+from harmonize.mechanisms.reuse import reusing
 
 PEOPLE = 20_000  # taken from a table for each seed
-TAUGHT = 5_000  # people whom attackers and analysts learn from; a certificate counts all the rest
-ATTACKERS = ("logistic", "xgboost", "mlp", "lookup")
-ANALYSTS = ("logistic", "xgboost", "lookup")
+COUNTED = 40  # labelled people for each view, from which a count needs no trees or network
 
 
 def divide(dataset: Dataset, seed: int, people: int = PEOPLE) -> Split:
@@ -35,48 +37,93 @@ def divide(dataset: Dataset, seed: int, people: int = PEOPLE) -> Split:
 
 
 def trial(
-    dataset: Dataset,
-    mechanism: Mechanism,
-    seeds: Sequence[int],
-    people: int = PEOPLE,
-    full: bool = True,
+    settings: Mapping[str, Mechanism], splits: Mapping[int, Split], development: Collection[int]
 ) -> pd.DataFrame:
-    """A row for each seed and group. Unless `full`, it has only what a choice needs."""
-    splits = [divide(dataset, seed, people) for seed in seeds]
-    studies, start = [list(parts.groups.values()) for parts in splits], time.process_time()
-    sharings = share_many(studies, mechanism, seeds, scorer=round_scorer)
-    fitting = (time.process_time() - start) / sum(map(len, studies))
-    attacks = ["adaptive", "labels_only", "adaptive_labels"] if full else ["adaptive"]
-    rows = []
-    for seed, parts, sharing in zip(seeds, splits, sharings, strict=True):
-        for name, release in releases(parts, sharing.mechanisms, attacks, ATTACKERS).items():
-            rows.append({"seed": seed, "group": name} | _judge(release, seed))
-            if full:
-                raw, start = parts.groups[name], time.process_time()
-                published = publish(sharing.mechanisms[name], raw).features
-                rows[-1] |= {
-                    "seconds": fitting + time.process_time() - start,
-                    "untold": untold_accuracy(raw.features, published, seed),
-                    "distortion": distortion(raw.features, published),
-                    "ks": marginal_error(raw.features, published),
-                }
+    """A row for each setting, seed and group. A development seed has only what a choice needs.
+
+    Later settings reuse the first one's work, so none is charged less time than the first.
+    """
+    studies, rows, times = [list(parts.groups.values()) for parts in splits.values()], [], []
+    with reusing():
+        for setting, mechanism in settings.items():
+            start = time.process_time()
+            sharings = share_many(studies, mechanism, list(splits), scorer=round_scorer)
+            times.append((time.process_time() - start) / sum(map(len, studies)))
+            for (seed, parts), sharing in zip(splits.items(), sharings, strict=True):
+                for name, fitted in sharing.mechanisms.items():
+                    found = judge(fitted, parts, name, seed, full=seed not in development)
+                    found["seconds"] += max(times[0], times[-1])
+                    rows.append({"setting": setting, "seed": seed, "group": name} | found)
     return pd.DataFrame(rows)
 
 
-def _judge(release: Published, seed: int) -> dict[str, float]:
-    """Attackers and analysts alike learn from other people's rows, sent through the mechanism."""
-    assert release.queried is not None
-    taught, target = release.queried[:TAUGHT], release.target
-    [secret] = evaluate({0: replace(release, queried=taught)}, seed)[0].secrets
-    leaks = {attack: score.balanced for attack, score in secret.attacks.items()}
-    problem = Problem(taught.rows.features, taught.truth.utility, target.rows.features, True)
-    [answers] = predict([problem], seed, ANALYSTS)
-    scores = [accuracies(target.truth.utility, shares.argmax(1)) for shares in answers.values()]
-    certificate = secret.certificate_features
-    return {
-        "leak": leaks["adaptive"],
-        "leak_whole": max(leaks.values()) if "labels_only" in leaks else np.nan,
-        "floor": leaks.get("labels_only", np.nan),
-        "certificate": certificate.balanced_accuracy if certificate else np.nan,
-        "utility": max(score["balanced_accuracy"] for score in scores),
+def judge(mechanism: Mechanism, parts: Split, name: str, seed: int, full: bool) -> dict[str, float]:
+    """Attackers and analysts alike learn from the judges' rows, sent through the mechanism."""
+    group, evidence, start = parts.groups[name], parts.evidence[name], time.process_time()
+    assert (judges := evidence.unseen) is not None
+    public, found = publish(mechanism, group), {"seconds": time.process_time() - start}
+    sent, known, truth = (
+        publish(mechanism, group, judges),
+        judges.labels[name],
+        evidence.scored.labels[name],
+    )
+    x = views = np.vstack([sent.features, public.features])  # the judges, then the group
+    if mechanism.has_cells:
+        cells = [mechanism.assign(rows.features) for rows in (judges, group)]
+        views = pd.factorize(np.concatenate(cells))[0][:, None].astype(np.float32)
+    trees = [] if _few(x, len(judges)) else ["xgboost"]
+    network = [] if _few(views, len(judges)) else ["mlp"]
+
+    def leak(*answers: Answer) -> float:
+        guesses = (shares.argmax(1) for answer in answers for shares in answer.values())
+        return max(accuracies(truth.private, guess)["leak_balanced"] for guess in guesses)
+
+    attacks = _learn(x, known.private, seed, ["logistic", *trees, *network])
+    found["leak"] = leak(attacks, _learn(views, known.private, seed, ["lookup"]))
+    found["utility"] = _use(x, known.utility, truth.utility, seed, ["logistic", "lookup", *trees])
+    if not full:
+        return found
+
+    labels = np.vstack(one_hot(sent.published, public.published))
+    alone = _learn(labels, known.private, seed, ["logistic", "lookup"])
+    whole = _learn(np.hstack([x, labels]), known.private, seed, ["logistic", *trees])
+    whole |= _learn(np.hstack([views, labels]), known.private, seed, ["lookup"])
+    whole |= {f"{a} and {b}": attacks[a] * alone[b] for a, b in product(attacks, alone)}  # Bayes
+    found |= {"leak_whole": max(found["leak"], leak(alone, whole)), "floor": leak(alone)}
+    if mechanism.has_cells:
+        classes = max(known.private.max(), truth.private.max()) + 1
+        found["certificate"] = certify(
+            cells[0], known.private, None, classes, CONFIDENCE
+        ).balanced_accuracy
+
+    direction = np.random.default_rng(seed).standard_normal(x.shape[1])
+    theirs, ours = judges.features @ direction, group.features @ direction
+    sides = ((mixture > np.median(theirs)).astype(int) for mixture in (theirs, ours))
+    return found | {
+        "untold": _use(x, next(sides), next(sides), seed, ["logistic", "lookup"]),
+        "distortion": distortion(group.features, public.features),
+        "ks": marginal_error(group.features, public.features),
     }
+
+
+def _few(views: Array, people: int) -> bool:
+    """Whether the views take so few values that the best rule can be found by counting."""
+    return len({view.tobytes() for view in views[:people]}) * COUNTED <= people
+
+
+def _learn(x: Array, labels: Array, seed: int, models: Sequence[str]) -> Answer:
+    """Learn from as many rows as have labels, with the classes weighted equally; predict the rest.
+
+    The mean of the models that generalize is one more model.
+    """
+    [answer] = predict([Problem(x[: len(labels)], labels, x[len(labels) :], True)], seed, models)
+    pooled = [shares for model, shares in answer.items() if model != "lookup"]
+    return answer | ({"mean": np.mean(pooled, axis=0)} if pooled[1:] else {})
+
+
+def _use(x: Array, known: Array, truth: Array, seed: int, models: Sequence[str]) -> float:
+    """An analyst trains on half of the judges, picks a model on the rest, and reads the group."""
+    taught, held = np.array_split(known, 2)
+    guesses = [shares.argmax(1) for shares in _learn(x, taught, seed, models).values()]
+    best = max(guesses, key=lambda guess: accuracies(held, guess[: len(held)])["balanced_accuracy"])
+    return accuracies(truth, best[len(held) :])["balanced_accuracy"]
