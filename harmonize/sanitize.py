@@ -22,6 +22,7 @@ from harmonize.data.split import split
 from harmonize.data.vectors import WIDE
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.registry import build, name_of, require_secrets
+from harmonize.study.sources import identifier_keys
 
 GROUP = "X"
 MIN_KEY = 16
@@ -194,7 +195,7 @@ class Sanitize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ids, *more = _columns(persons, "persons", X, len(frame))
             if more or ids.hasnans:
                 raise InputError("`persons` must be one column without gaps.")
-            persons = pd.util.hash_array(ids.astype(str).to_numpy(object)).view(np.int64)
+            persons = identifier_keys(ids, exact=True)
         return Rows.of(GROUP, frame.set_axis(names, axis=1).reset_index(drop=True), {}, persons)
 
 

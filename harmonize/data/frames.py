@@ -53,7 +53,7 @@ class Form:
         if not isinstance(self.dtype, pd.CategoricalDtype):
             return self._cast(column.astype(object))
         shown = column.cat.categories
-        order = self.dtype.categories.get_indexer(shown).argsort()
+        order = self.dtype.categories.get_indexer(shown).argsort(kind="stable")
         return column.cat.reorder_categories(shown[order], ordered=bool(self.dtype.ordered))
 
     def _cast(self, column: pd.Series) -> pd.Series:
@@ -64,6 +64,8 @@ class Form:
 def _inferred(column: pd.Series) -> pd.Series:
     """A column of Python numbers or dates gets their type."""
     held = pd.api.types.infer_dtype(column) if column.dtype == object else None
+    if held in ("mixed", "mixed-integer") and column.map(pd.api.types.is_list_like).any():
+        raise InputError(f"Column {column.name!r} holds lists or records. Flatten it.")
     if held in ("date", "datetime"):
         return pd.to_datetime(column)
     numbers = ("integer", "floating", "mixed-integer-float", "decimal")

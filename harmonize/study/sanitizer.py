@@ -16,10 +16,12 @@ from harmonize.common.errors import InputError, suggest
 from harmonize.common.metrics import counts_of
 from harmonize.common.threads import own_threads
 from harmonize.core.rows import Array, Encoding, Rows
+from harmonize.data.crowd import CROWD
 from harmonize.data.tables import Codec, ReadOptions, kinds_apart, match_name
+from harmonize.data.tables.coders import WITHHELD
 from harmonize.data.tables.gaps import KIND, kinds_of
 from harmonize.data.tables.spelling import listing, quoted
-from harmonize.data.tables.table import Legend
+from harmonize.data.tables.table import Legend, kind_of
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
 from harmonize.study.checks import LEVEL, binned
@@ -29,6 +31,10 @@ from harmonize.study.sources import carry, person_keys, read
 from harmonize.study.vectors import VectorType, read_vectors
 
 SPELLING = {"types", "exact", "missing", "date_order", "placeholder_dates"}  # hold in any file
+NO_KEYS = (
+    "`apply` takes such keys from the release's study, so correct the file instead: a UTF-8 CSV "
+    "with a header, dates like 2024-01-31 and numbers like 1234.5 needs none."
+)
 REPUBLISHED = (
     "These are rows of the first release, dealt out again, so they show no change since then. {}"
     "To publish how things stand now, `run` a new study on the new people alone."
@@ -82,9 +88,7 @@ class Sanitizer:
             released = self(features, persons)
         if self.mechanism.synthetic:
             moved = [] if self.form else _moved(kinds_apart(features)[0], released)
-            lost = (
-                f"These columns have moved, and the output does not follow: {listing(moved, 30)}. "
-            )
+            lost = f"These columns have moved, unlike the output's: {listing(moved, 30)}. "
             warnings.append(REPUBLISHED.format(lost * bool(moved)))
         if keep_order:
             warnings.append("The rows keep their order, which can leak. Shuffle before publishing.")
@@ -108,15 +112,19 @@ class Sanitizer:
         needed = [*own, *filter(None, [self.person])]
         keys = self.options.model_dump(include=self._keys_for(rows, types))
         keys["types"] = keys["types"] | dict.fromkeys(needed, "categorical") | types
-        table = read(rows, ReadOptions.model_validate(keys), name, like=self.legends)
+        try:
+            table = read(rows, ReadOptions.model_validate(keys), name, like=self.legends)
+        except InputError as error:
+            raise InputError(f"{error} {NO_KEYS}" if "`" in str(error) else str(error)) from None
         for column in (c for c in needed if not match_name(c, table.frame.columns)):
             hint = suggest(column, table.frame.columns)
             raise InputError(f"{name}: there is no column {column!r}. {hint}")
         persons = None if self.person is None else person_keys(table, self.person, name)
         used = {column: str(match_name(column, table.frame.columns)) for column in own}
         features = table.frame[list(used.values())].set_axis(own, axis=1)
-        for column in kinds:
-            features[column] = kinds_of(table, used[column.removesuffix(KIND)])
+        features = carry(features, persons, self.per_person)
+        for column in (kind.removesuffix(KIND) for kind in kinds):
+            features[column + KIND] = kinds_of(features[column], table.gaps.get(used[column]))
         rest = [column for column in table.frame if column not in used.values()]
         warnings += [note for note in table.without(rest).notes if not note.startswith("`")]
         for column, values in codec.unseen(features).items():
@@ -126,7 +134,7 @@ class Sanitizer:
             )
         if rest:
             warnings.append(f"Left out the columns that are not features: {listing(rest, 10)}.")
-        return carry(features, persons, self.per_person), persons
+        return features, persons
 
     def _keys_for(self, rows: object, types: Mapping[str, str]) -> set[str]:
         """The study's reading keys that hold for these rows.
@@ -155,7 +163,11 @@ def _moved(new: pd.DataFrame, published: pd.DataFrame) -> list[str]:
     """The columns in which over a twentieth of the rows would have to move, and not by chance."""
     side, moved = np.repeat([0, 1], len(new)), []
     for name in new:
-        counts = counts_of(side, binned(pd.concat([new[name], published[name]]), 10))
+        both = pd.concat([new[name], published[name]])
+        if kind_of(both) == "categorical":  # rare values are not published, so they count as one
+            common = published[name].value_counts().drop(WITHHELD, errors="ignore") >= CROWD
+            both = both.astype("str").where(both.isin(common.index[common]) | both.isna(), WITHHELD)
+        counts = counts_of(side, binned(both, 10))
         far = np.abs(counts[0] - counts[1]).sum() / len(side) > 0.05
         if far and chi2_contingency(counts[:, counts.any(0)]).pvalue < LEVEL / new.shape[1]:
             moved.append(repr(name))

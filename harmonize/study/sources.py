@@ -18,6 +18,8 @@ from harmonize.data.tables.table import Legend, Note, as_categorical, kind_of
 from harmonize.study.spec import Source, Study
 from harmonize.study.vectors import VectorType, read_vectors
 
+AS_CODES = "is read as codes, since its whole numbers repeat and lie far apart; see `types`."
+
 
 @dataclass(frozen=True, eq=False)
 class File:
@@ -68,10 +70,6 @@ def columns_of(files: Sequence[File]) -> dict[str, Iterable[str]]:
 
 
 def person_keys(table: Table, person: str, file: str) -> Array:
-    """An integer for each identifier, the same in any file.
-
-    Unless the column is `exact`, P1 is p1 and 007 is 7, since one hospital's files rarely agree.
-    """
     require_column(person, "person", {file: table.frame.columns})
     column = table.frame[match_name(person, table.frame.columns)]
     if gaps := int(column.isna().sum()):
@@ -79,9 +77,17 @@ def person_keys(table: Table, person: str, file: str) -> Array:
             f"{file}: the `person` column {column.name!r} has {gaps:,} gaps. Fill in or remove "
             "those rows."
         )
+    return identifier_keys(column, column.name in table.exact)
+
+
+def identifier_keys(column: pd.Series, exact: bool) -> Array:
+    """An integer for each identifier, the same in any table.
+
+    Unless they are `exact`, P1 is p1 and 007 is 7, since one hospital's files rarely agree.
+    """
     values = as_categorical(column).cat
     texts = values.categories.tolist()
-    if column.name not in table.exact:
+    if not exact:
         texts = [text.casefold().removesuffix(".0").lstrip("0") for text in texts]
     digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(digests, "<i8")[values.codes]
@@ -138,19 +144,15 @@ def read_files(study: Study, warnings: list[str]) -> list[File]:
     for name in (name for name in files[0].table.frame if not match_name(name, taken)):
         holding = [file for file in files if name in file.table.frame]
         _settle_codes(name, holding, typed=bool(match_name(name, named["types"])))
-        if any(len(f.table.legends[name].gaps) > 1 for f in holding) and _publishes_gaps(study):
-            for file in holding:
-                file.table.frame[name + KIND] = kinds_of(file.table, name)
+        several = any(len(file.table.legends[name].gaps) > 1 for file in holding)
+        if several and study.build_mechanism().synthetic:  # other mechanisms fill every gap
+            for table in (file.table for file in holding):
+                table.frame[name + KIND] = kinds_of(table.frame[name], table.gaps.get(name))
     return files
 
 
 def _label_columns(study: Study) -> list[str]:
     return [rule.column for group in study.groups.values() for _, rule in group.labels]
-
-
-def _publishes_gaps(study: Study) -> bool:
-    """Other mechanisms fill every gap."""
-    return study.build_mechanism().synthetic
 
 
 def _settle_codes(name: str, files: Sequence[File], typed: bool) -> None:
@@ -165,12 +167,7 @@ def _settle_codes(name: str, files: Sequence[File], typed: bool) -> None:
         if categories:
             file.table.frame[name] = as_categorical(file.table.frame[name])
             file.summary["columns"][name] = "categorical"
-            text = (
-                f"Column {name!r} is read as codes, as its whole numbers repeat and lie far apart"
-            )
-            file.table.notes.append(
-                Note.on(name, f'{text}. For amounts, set "numeric" in `types`.')
-            )
+            file.table.notes.append(Note.on(name, f"Column {name!r} {AS_CODES}"))
 
 
 def _sources(study: Study, warnings: list[str]) -> list[tuple[str, Source, list[str]]]:

@@ -28,13 +28,9 @@ class VectorType:
         values, dtype = table.to_numpy(), np.dtype(self.dtype)
         if dtype.kind == "b":
             values = values > 0.5
-        elif dtype.kind == "f":
-            values = (
-                values.clip(np.finfo(dtype).min, np.finfo(dtype).max)
-                if dtype.itemsize < 4
-                else values
-            )
-        else:
+        elif dtype == np.float16:
+            values = values.clip(np.finfo(dtype).min, np.finfo(dtype).max)
+        elif dtype.kind != "f":
             values = values.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         return np.ascontiguousarray(values, dtype).reshape(len(table), *self.shape)
 

@@ -12,7 +12,7 @@ from harmonize.data.tables import dates, spelling
 from harmonize.data.tables.codes import FEW
 from harmonize.data.tables.grid import SPACE, cell_text
 from harmonize.data.tables.numerals import matches, parse_numbers, units
-from harmonize.data.tables.options import ReadOptions
+from harmonize.data.tables.options import ANY_TEXT, ReadOptions
 from harmonize.data.tables.table import Legend, Note, categorical
 from harmonize.data.tables.writer import unescape
 
@@ -37,11 +37,8 @@ def already_typed(name: str, column: pd.Series, options: ReadOptions) -> pd.Seri
     too_large = (np.abs(numbers) >= (np.inf if kind == "f" else 2**53)).any()
     large = map(cell_text, numbers[numbers > 1.9e7][:100])
     packed = not declared and any(re.fullmatch(dates.PACKED, text) for text in large)
-    return (
-        None
-        if too_large or packed or np.any(_listed(numbers, name, options))
-        else pd.Series(numbers)
-    )
+    plain = not (too_large or packed or np.any(_listed(numbers, name, options)))
+    return pd.Series(numbers) if plain else None
 
 
 class Column:
@@ -151,17 +148,20 @@ class Column:
             where = f"{self.lines.name} {self.lines[row]}, column {self.name!r}"
             raise InputError(f"{where}: {value}{more * bool(others)} {problem}")
 
-    def _refuse_strays(self, strays: np.ndarray, what: str, key: str) -> None:
+    def _with_strays(self, gap: np.ndarray, unread: np.ndarray, what: str, key: str) -> np.ndarray:
+        """The gaps. A value that could not be read must be one of them."""
+        strays = unread & ~gap & (ANY_TEXT not in self.options.markers(self.name))
         keys = f"`{key}`" + " and `header_row`" * bool(strays[self.codes[0]])
         fix = f'Correct it, list it under `missing`, check {keys}, or set "categorical" in `types`.'
         self._refuse(strays, f"is not {what}. {fix}")
+        return gap | unread
 
     def _note_gaps(self, gap: np.ndarray) -> None:
         if (marked := gap & (self.values != "").to_numpy()).any():
             rows = spelling.counted(self.counts[marked].sum(), "row")
-            markers = spelling.listing(map(spelling.quoted, self.values[marked]))
-            self._note(f": read {markers} as a gap in {rows}.")
             texts = self.values.where(gap).str.removesuffix("T00:00:00")
+            markers = spelling.listing(map(spelling.quoted, texts[marked]))
+            self._note(f": read {markers} as a gap in {rows}.")
             self.gaps = categorical(texts, self.codes)
 
     def _seconds(self) -> pd.Series:
@@ -176,7 +176,7 @@ class Column:
         mark = self.options.decimal or self.decimal_evidence() or self._mark(assumed)
         self.legend, numbers = replace(self.legend, decimal=mark), self.numbers[mark or "."]
         gap = self.number_gap | _listed(numbers, self.name, self.options)
-        self._refuse_strays(np.isnan(numbers) & ~gap, "a number", "decimal")
+        gap = self._with_strays(gap, np.isnan(numbers), "a number", "decimal")
         self._refuse(np.isinf(numbers) & ~gap, "is infinite. Correct it, or list it in `missing`.")
         if found := units(self.values[~gap]):
             odd = self.values.str.contains(found[-1], regex=False).to_numpy() & (len(found) > 1)
@@ -214,7 +214,7 @@ class Column:
             self._refuse(differ, f'reads two ways. Set `date_order` to "{best}" or "{order}".')
         if not (given or tied):
             self._note(f': read dates as "{best}"; see `date_order`.')
-        self._refuse_strays(np.isnat(found) & ~gap, "a date", "date_order")
+        gap = self._with_strays(gap, np.isnat(found), "a date", "date_order")
         if matches(values, dates.SHORT_YEAR).any():
             self._note(": read two-digit years as 1969 to 2068.")
         if self.options.placeholder_dates == "gap":

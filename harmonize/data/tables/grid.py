@@ -64,8 +64,6 @@ def cell_text(value: object, decimal: str | None = None) -> str:
 
 def clock_text(seconds: float, step: int = 1) -> str:
     """A time of day or a duration, as 25:30:15 or, with a `step` of 60 seconds, as 25:30."""
-    minutes, rest = divmod(
-        round(abs(seconds), 3) if step == 1 else round(abs(seconds) / 60) * 60, 60
-    )
+    minutes, rest = divmod(round(abs(seconds) / step, 3 if step == 1 else 0) * step, 60)
     text = f"{'-' * (seconds < 0)}{minutes // 60:02.0f}:{minutes % 60:02.0f}"
     return f"{text}:{rest:06.3f}".removesuffix(".000") if step == 1 else text

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from harmonize.data.tables.spelling import match_name
 
 Kind = Literal["numeric", "categorical", "date"]
+ANY_TEXT = "\0"  # under `missing`: whatever stands among numbers or dates and is not one
 
 
 class ReadOptions(BaseModel):

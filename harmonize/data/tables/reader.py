@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from harmonize.common.errors import InputError
+from harmonize.common.errors import InputError, suggest
 from harmonize.data.tables import formats, statistical
 from harmonize.data.tables.columns import Column, already_typed
 from harmonize.data.tables.grid import SPACE
@@ -18,7 +18,7 @@ from harmonize.data.tables.layout import find_table
 from harmonize.data.tables.limits import check_shape
 from harmonize.data.tables.options import DEFAULTS, ReadOptions
 from harmonize.data.tables.sources import opening, unpack
-from harmonize.data.tables.spelling import fold_value, match_name, suggestion
+from harmonize.data.tables.spelling import fold_value, match_name
 from harmonize.data.tables.table import Legend, Note, Table, kind_of
 from harmonize.data.tables.text import decode, read_delimited
 from harmonize.data.tables.writer import unescape
@@ -107,7 +107,7 @@ def _typed(
     spared = {match_name(name, columns) for name in unused}
     for key, names in [("types", options.types), ("missing", options.gaps.keys() - {"*"})]:
         for name in (name for name in names if not match_name(name, columns)):
-            text = f"`{key}` names {name!r}, which is not here.{suggestion(name, columns)}"
+            text = f"`{key}` names {name!r}, which is not here. {suggest(name, columns)}"
             notes.append(Note.on(name, text))
     options = options.for_columns(list(columns))
     for name in (name for name in columns if columns[name].dtype == "category"):

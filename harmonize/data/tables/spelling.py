@@ -1,6 +1,5 @@
 """When two spellings mean the same name or value."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
@@ -44,11 +43,6 @@ def _match(text: str, candidates: list[str], *folds: Callable[[str], object]) ->
         if len(found) == 1:
             return found.pop()
     return None
-
-
-def suggestion(name: str, candidates: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(candidates), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def respellings(counts: Mapping[str, int]) -> dict[str, str]:

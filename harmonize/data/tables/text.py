@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import islice
 
@@ -27,12 +28,13 @@ GARBLED = re.compile(
 
 def decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
     """In the named encoding. Else as a byte-order mark says, or UTF-8, or last Windows-1252."""
-    if encoding:
-        text = data.decode(encoding)
+    if encoding or data in (b"", BOM_UTF8):
+        text = data.decode(encoding or "utf-8")
     else:
         found = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
         text, used = found.unicode_markup or "", found.original_encoding or "utf-8"
-        if "\0" in text or used not in ("utf-8", "cp1252", found.detector.sniffed_encoding):
+        allowed = [marked] if (marked := found.detector.sniffed_encoding) else ["utf-8", "cp1252"]
+        if "\0" in text or used not in allowed or found.contains_replacement_characters:
             problem = "this is not UTF-8 or Windows-1252 text, or it holds zero bytes."
             raise InputError(f"{problem} {SET_ENCODING}")
         if used == "cp1252":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from string import ascii_lowercase
 from tempfile import TemporaryDirectory
@@ -10,11 +11,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyreadstat
 from openpyxl.utils.exceptions import IllegalCharacterError
+from pyreadstat import PyreadstatError, ReadstatError, write_dta, write_sav
 
 from harmonize.common.errors import InputError
-from harmonize.data.tables.gaps import KIND, gap_texts
+from harmonize.data.tables.gaps import KIND, gap_texts, kinds_apart
 from harmonize.data.tables.grid import clock_text
 from harmonize.data.tables.table import Legend, kind_of
 
@@ -36,12 +37,6 @@ def unescape(texts: pd.Series) -> pd.Series:
     return texts.str.replace(f"{START}'{FORMULA}", r"\1\2", regex=True)
 
 
-def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write UTF-8 with a header. Text that could start a formula gets a leading apostrophe."""
-    columns = [(column, pd.Series(dtype="str"), Legend()) for _, column in frame.items()]
-    _csv(columns, path)
-
-
 def write_table(
     frame: pd.DataFrame,
     path: str | Path,
@@ -50,22 +45,21 @@ def write_table(
 ) -> None:
     """Write a table in `format`, whatever the path's suffix. `legends` are those of a `Table`."""
     frame, legends, columns = frame.reset_index(drop=True), legends or {}, Columns()
-    for name in (name for name in frame if name in legends or not name.endswith(KIND)):
+    for name, column in kinds_apart(frame)[0].items():
         legend = legends.get(name, Legend())
-        columns.append((_plain(frame[name], legend), gap_texts(frame, name, legends), legend))
+        gaps = gap_texts(column, frame.get(f"{name}{KIND}"), legend)
+        columns.append((_plain(column, legend), gaps, legend))
     try:
         if format in ("dta", "sav"):
             _statistical(columns, path, stata=format == "dta")
         else:
             {"csv": _csv, "parquet": _parquet, "xlsx": _xlsx}[format](columns, path)
-    except (
-        ValueError,
-        IllegalCharacterError,
-        pyreadstat.PyreadstatError,
-        pyreadstat.ReadstatError,
-    ) as error:
+    except (ValueError, IllegalCharacterError, PyreadstatError, ReadstatError) as error:
         problem = f"The table cannot be written as {format} ({str(error)[:200]})."
         raise InputError(f"{problem} Correct that, or choose another `format`.") from None
+
+
+write_csv = write_table
 
 
 def check_writable(columns: Iterable[str], format: Format) -> None:
@@ -96,6 +90,7 @@ def _typed(column: pd.Series) -> pd.Series:
 
 
 def _csv(columns: Columns, path: str | Path) -> None:
+    """UTF-8 with a header. Text that could start a formula gets a leading apostrophe."""
     cells = [_cells(column).fillna(escape(gaps)) for column, gaps, _ in columns]
     header = escape(pd.Series([str(column.name) for column, _, _ in columns])).tolist()
     frame = pd.DataFrame(dict(enumerate(cells)))
@@ -105,7 +100,7 @@ def _csv(columns: Columns, path: str | Path) -> None:
 def _cells(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "iuf":  # Arrow writes 3 for 3.0, but 5.5e+10 for 55000000000
         texts = pd.Series(pa.array(column).cast(pa.large_string()), dtype="str")
-        long = texts.str.contains(r"e\+1\d$").to_numpy()
+        long = texts.str.contains(r"e\+[12]\d$").to_numpy()
         texts[long] = [np.format_float_positional(float(text), trim="-") for text in texts[long]]
         return texts
     codes, values = pd.factorize(column)
@@ -157,7 +152,7 @@ def _statistical(columns: Columns, path: str | Path, stata: bool) -> None:
             missing[name] = [{"lo": min(codes.values()), "hi": max(codes.values())}]
     keys = {"missing_user_values" if stata else "missing_ranges": _filled(missing)}
     keys |= {"variable_value_labels": _filled(labels), "variable_format": shown}
-    write: Any = pyreadstat.write_dta if stata else pyreadstat.write_sav
+    write: Any = partial(write_dta, version=14) if stata else write_sav  # 15 needs Stata/MP
     write(pd.DataFrame(cells), path, column_labels=titles, **keys)
 
 
