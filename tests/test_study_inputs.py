@@ -20,7 +20,7 @@ from harmonize.study.cli import app
 from harmonize.study.demo import LABELS, STUDY, patients, write_demo
 from harmonize.study.inputs import load
 from harmonize.study.labels import classify, parse_rule, rule_text
-from harmonize.study.overview import as_text
+from harmonize.study.report import render
 from harmonize.study.sources import person_keys
 from harmonize.study.spec import Label
 
@@ -284,7 +284,7 @@ def test_the_listing_tells_dates_from_numbers():
     days = pd.date_range("2024-01-01", periods=300)
     overview = harmonize.check(study(NORTH.assign(seen=days), SOUTH.assign(seen=days)))
     assert overview["files"]["north"]["columns"]["seen"] == "numeric"
-    assert re.search(r"seen +date +feature", as_text(overview))
+    assert re.search(r"seen +date +feature", render("check.txt", overview))
 
 
 @pytest.mark.parametrize("text", ["a b", "a b>2", "a b>1,2.5", "a b:4", "a b=x|y z", "a>b"])

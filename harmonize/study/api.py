@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from harmonize.core.rows import Array
+from harmonize.data.tables import kinds_apart
 from harmonize.study import stored
 from harmonize.study.auditing import Audit, Rule, audit_files
 from harmonize.study.inputs import load
@@ -42,7 +43,7 @@ def apply(
     """Sanitize new rows of `group` with the release saved in `folder`."""
     released, said = stored.load(Path(folder), group).apply(_located(rows), keep_order)
     _warn(said)
-    return released
+    return kinds_apart(released)[0] if isinstance(released, pd.DataFrame) else released
 
 
 def audit_release(

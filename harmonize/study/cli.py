@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -60,23 +60,20 @@ def check(
 ) -> None:
     """Read every file of a study and describe it. Trains nothing."""
     from harmonize.study.inputs import load
-    from harmonize.study.overview import as_text, describe
+    from harmonize.study.overview import describe
+    from harmonize.study.report import render
 
     with _bad_input_exits():
         overview = describe(load(study))
     if as_json:
         typer.echo(json.dumps(overview, indent=2))
     else:
-        typer.echo(as_text(overview))
+        typer.echo(render("check.txt", overview), nl=False)
         _warn(overview["warnings"])
 
 
 @app.command()
-def run(
-    study: StudyFile,
-    out: Folder,
-    force: Force = False,
-) -> None:
+def run(study: StudyFile, out: Folder, force: Force = False) -> None:
     """Sanitize each group's table, attack the result, and write a report."""
     from harmonize.study.inputs import load
     from harmonize.study.output import require_free_folder
@@ -98,7 +95,7 @@ def apply(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output of `run`.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="New rows of the group.")],
     group: Annotated[str, typer.Option(help="The group whose mechanism to use.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file, or .npy, to create.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Its suffix gives the format.")],
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Do not shuffle. Row order can leak.")
     ] = False,
@@ -108,19 +105,21 @@ def apply(
     import numpy as np
 
     from harmonize.common.files import atomic
-    from harmonize.data.tables import write_csv
+    from harmonize.data.tables import Format, write_table
     from harmonize.study import stored
     from harmonize.study.output import require_free_file
 
     with _bad_input_exits():
         require_free_file(out, force, source=file)
-        released, warnings = stored.load(folder, group).apply(file, keep_order)
+        sanitizer = stored.load(folder, group)
+        released, warnings = sanitizer.apply(file, keep_order)
+        kind = next((f for f in get_args(Format) if out.suffix.lower() == f".{f}"), "csv")
         with atomic(out) as draft:
             if isinstance(released, np.ndarray):
                 with draft.open("wb") as stream:
                     np.save(stream, released)
             else:
-                write_csv(released, draft)
+                write_table(released, draft, kind, sanitizer.legends)
     _warn(warnings)
     typer.echo(f"Wrote {len(released):,} rows to {out}.")
 

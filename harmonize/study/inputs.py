@@ -1,7 +1,7 @@
 """From a study to a dataset and its split. Bad input stops here, before any training."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 from os import PathLike
 from pathlib import Path
@@ -13,9 +13,10 @@ import pandas as pd
 from harmonize.common.errors import InputError
 from harmonize.core.rows import Array, Labels, Rows, join
 from harmonize.core.sharing import holders
+from harmonize.data import rules
 from harmonize.data.dataset import Classes, Dataset, Interests
 from harmonize.data.split import Split, deal, split
-from harmonize.data.tables import match_name
+from harmonize.data.tables import check_writable, match_name
 from harmonize.data.tables.spelling import counted, listing
 from harmonize.study import checks
 from harmonize.study.labels import classify
@@ -32,6 +33,7 @@ class Inputs:
     dataset: Dataset
     split: Split  # for the study's seed
     files: list[File]
+    entire: dict[str, Rows]  # each group's whole file. A label of -1 marks a row that is left out
     identifying: list[str]  # features that look like names or record numbers
     warnings: list[str]
 
@@ -58,16 +60,20 @@ def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
     study = load_study(source)
     _require_distinct_columns(study)
     warnings = list(checks.file_names(study.groups))
-    files = read_files(study, warnings)
+    files = [_one_row(file, study, warnings) for file in read_files(study, warnings)]
     interests, labels = _labels(study, files, warnings)
     features = _features(study, files, warnings)
     weight = _weight(study, files, warnings)
     columns = [*features, *filter(None, [weight])]
-    rows = {file: _rows(study, file, columns, labels[file], warnings) for file in files}
+    entire = {file: _rows(file, columns, labels[file]) for file in files}
+    rows = {file: _classified(entire[file]) for file in files}
     published = [rows[file] for file in files if not file.is_audit]
-    for file in (file for file in files if file.is_audit):
-        require_people(rows[file], f"`{file.key}` ({file.name})")
-        checks.require_further_rows(rows[file], join(published), file.key)
+    for file in files:
+        if file.is_audit:
+            require_people(rows[file], f"`{file.key}` ({file.name})")
+            checks.require_further_rows(rows[file], join(published), file.key)
+        else:
+            rules.require(study.rules, entire[file].table, file.name)
 
     dataset = Dataset(
         name="study" if isinstance(source, Mapping) else Path(source).stem,
@@ -90,10 +96,12 @@ def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
     parts = split(dataset, study.seed)
     warnings += checks.overlaps(parts.groups)
     identifying = checks.identifiers(join(published).table[features], study.person)
-    inputs = Inputs(study, dataset, parts, files, list(identifying), warnings)
+    by_group = {name: entire[file] for file in files if not file.is_audit for name in file.groups}
+    inputs = Inputs(study, dataset, parts, files, by_group, list(identifying), warnings)
     warnings += identifying.values()
     for name, wanted in interests.items():
         _require_classes(inputs, name)
+        check_writable(columns + [c.column for c in inputs.published_labels(name)], study.format)
         warnings += checks.repeated_people(parts.groups[name], inputs.known(name), wanted)
         warnings += [] if dataset.scaling else checks.giveaways(inputs.known(name), name, wanted)
     if study.person is None:
@@ -127,6 +135,20 @@ def _require_distinct_columns(study: Study) -> None:
             raise InputError(f"Column {column!r} is both `{use}` and under `{key}`. Choose one.")
 
 
+def _one_row(file: File, study: Study, warnings: list[str]) -> File:
+    """With `one_row`, the file with only that row of each person."""
+    if study.one_row is None or file.persons is None:
+        return file
+    persons = pd.Series(file.persons)
+    shuffled = persons.sample(frac=1, random_state=study.seed)
+    ordered = {"first": persons, "last": persons[::-1], "random": shuffled}[study.one_row]
+    kept = np.sort(ordered.drop_duplicates().index)
+    warnings.append(f"{file.name}: `one_row` keeps {len(kept):,} of {len(persons):,} rows.")
+    table = replace(file.table, frame=file.table.frame.iloc[kept])
+    vectors = None if file.vectors is None else file.vectors.iloc[kept]
+    return replace(file, table=table, persons=file.persons[kept], vectors=vectors)
+
+
 def _labels(
     study: Study, files: Sequence[File], warnings: list[str]
 ) -> tuple[dict[str, Interests], dict[File, dict[str, Labels]]]:
@@ -149,12 +171,12 @@ def _labels(
 
 def _holding(study: Study, name: str, files: Sequence[File], warnings: list[str]) -> list[File]:
     """The files from which this group's labels are taken."""
-    own, rules = study.own_labels(name), study.groups[name].labels
+    own, wanted = study.own_labels(name), study.groups[name].labels
     sources = [
         f for f in files if not f.is_audit and (f.key == "file" or (name in f.groups) == own)
     ]
     audits = [] if own else [file for file in files if file.is_audit]
-    for kind, rule in rules:
+    for kind, rule in wanted:
         key = f"groups.{name}.{kind}"
         in_own = any(
             match_name(rule.column, f.summary["columns"]) for f in files if f.groups == [name]
@@ -169,7 +191,7 @@ def _holding(study: Study, name: str, files: Sequence[File], warnings: list[str]
             require_column(rule.column, key, columns_of([file]))
     holding = []
     for file in (*sources, *audits):
-        if all(held := [file.find(rule.column) for _, rule in rules]):
+        if all(held := [file.find(rule.column) for _, rule in wanted]):
             holding.append(file)
         elif any(held):
             warnings.append(
@@ -233,13 +255,12 @@ def _weight(study: Study, files: Sequence[File], warnings: list[str]) -> str | N
         return None
     for file in (file for file in files if not file.is_audit):
         weights = file.table.frame[name]
-        for fault, rows in {"a gap": weights.isna(), "a negative number": weights < 0}.items():
-            if rows.any():
-                raise InputError(
-                    f"{file.name}: the `weight` {name!r} has {fault} in "
-                    f"{counted(rows.sum(), 'row')}, first in data row {rows.argmax() + 1:,}. Give "
-                    "each a weight, or 0 if it stands for nobody."
-                )
+        if (bad := weights.isna() | (weights < 0)).any():
+            raise InputError(
+                f"{file.name}: the `weight` {name!r} is missing or negative in "
+                f"{counted(bad.sum(), 'row')}, first in data row {bad.idxmax() + 1:,}. Give each "
+                "a weight, or 0 if it stands for nobody."
+            )
         if not weights.any():
             raise InputError(f"{file.name}: the `weight` {name!r} is 0 in every row.")
         if zeros := (weights == 0).sum():
@@ -250,23 +271,15 @@ def _weight(study: Study, files: Sequence[File], warnings: list[str]) -> str | N
     return name
 
 
-def _rows(
-    study: Study, file: File, columns: list[str], labels: Mapping[str, Labels], warnings: list[str]
-) -> Rows:
-    """The file's rows that have a class in every label; with `one_row`, one of each person's."""
+def _rows(file: File, columns: list[str], labels: Mapping[str, Labels]) -> Rows:
     table = file.table.frame[columns] if file.vectors is None else file.vectors
-    rows = Rows.of(file.groups[0], table, labels, file.persons)
-    codes = [codes for held in labels.values() for codes in (*held.secrets, held.utility)]
-    if codes and np.min(codes) < 0:
-        rows = rows[np.min(codes, axis=0) >= 0]
-    if study.one_row is None or rows.people == len(rows):
-        return rows
-    warnings.append(
-        f'{file.name}: `one_row = "{study.one_row}"` keeps {rows.people:,} of {len(rows):,} rows.'
-    )
-    if study.one_row == "random":
-        return rows[np.sort(rows.one_each(np.random.default_rng(study.seed)))]
-    return rows[~pd.Series(rows.persons).duplicated(study.one_row).to_numpy()]
+    return Rows.of(file.groups[0], table, labels, file.persons)
+
+
+def _classified(rows: Rows) -> Rows:
+    """The rows that have a class in every label."""
+    codes = [codes for held in rows.labels.values() for codes in (*held.secrets, held.utility)]
+    return rows[np.min(codes, axis=0) >= 0] if codes and np.min(codes) < 0 else rows
 
 
 def require_people(rows: Rows, what: str) -> None:
@@ -281,8 +294,8 @@ def _require_classes(inputs: Inputs, name: str) -> None:
     groups, evidence = inputs.split.groups.values(), inputs.split.evidence[name]
     fitted = [rows.shared for rows in groups if name in rows.labels]
     for rows in filter(None, (join(fitted), evidence.scored, evidence.auxiliary)):
-        held, rules = rows.labels[name], inputs.study.groups[name].labels
-        for (kind, rule), codes in zip(rules, (*held.secrets, held.utility), strict=True):
+        held, wanted = rows.labels[name], inputs.study.groups[name].labels
+        for (kind, rule), codes in zip(wanted, (*held.secrets, held.utility), strict=True):
             if np.ptp(codes) == 0:
                 raise InputError(
                     f"`groups.{name}.{kind}`: too few rows are outside the most common class of "

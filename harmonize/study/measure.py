@@ -9,19 +9,25 @@ from scipy.stats.contingency import association
 from harmonize.audit.analysts import PAPER_MODELS
 from harmonize.audit.attacks import ENOUGH_ROWS
 from harmonize.audit.evaluation import Evaluation, evaluate
+from harmonize.audit.fidelity import nearer
 from harmonize.audit.publishing import Published, own_predictions, releases
 from harmonize.audit.release import subsample
-from harmonize.audit.statistics import Statistics, compare
+from harmonize.audit.statistics import Statistics, compare, copies
 from harmonize.common.metrics import counts_of
 from harmonize.common.threads import each
+from harmonize.core.mechanism import Context
 from harmonize.core.rows import Rows, join
+from harmonize.core.sharing import publish
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
 from harmonize.study.evidence import Assumptions, basis_of
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import Inputs
+from harmonize.study.shift import tell_apart
 
 TIED = 0.3  # Cramér's V between a utility label and a secret
+TRIAL_PEOPLE = 2500  # on each side of a trial of what a mechanism remembers
+CHANCE_SHARE = 0.1  # of a group, whose rows show how often chance alone copies one of the rest
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Measured:
     secrets: list[Finding]
     utility: Usefulness
     statistics: Statistics
+    strangers: str  # who stood in for people outside the group: "groups", "audit_file" or "trial"
 
 
 def measure(inputs: Inputs, mechanisms: Mapping[str, Mechanism]) -> dict[str, Measured]:
@@ -96,19 +103,64 @@ def _measured(
         tied_to=wanted.secrets[np.argmax(ties)].column if max(ties) > TIED else None,
         loosen=mechanism.dial.parameter if mechanism.dial else None,
     )
-    strangers = _strangers(inputs, name, basis)
-    seed, hidden = inputs.study.seed, inputs.identifying
-    statistics = compare(group, release.public, strangers, labels, seed, hidden=hidden)
-    return Measured(release, basis, secrets, utility, statistics)
+    statistics, strangers = statistics_of(release.public, mechanism, inputs, basis)
+    return Measured(release, basis, secrets, utility, statistics, strangers)
 
 
-def _strangers(inputs: Inputs, name: str, basis: Assumptions) -> Rows | None:
+def statistics_of(
+    public: Rows, mechanism: Mechanism, inputs: Inputs, basis: Assumptions
+) -> tuple[Statistics, str]:
+    """A published table against the whole input, and who served as strangers for its closeness."""
+    name, seed = public.name, inputs.study.seed
+    group, labels = inputs.split.groups[name], inputs.published_labels(name)
+    whole = inputs.entire[name]
+    whole = replace(whole, name=name, labels={owner: whole.labels[owner] for owner in group.labels})
+    left_out = len(whole) > len(inputs.dataset.whole or group)
+    source, strangers = _strangers(inputs, name, basis)
+    found = compare(
+        group, public, strangers, labels, seed, inputs.identifying, whole if left_out else None
+    )
+    return found if strangers else _with_trial(found, inputs, mechanism, public), source
+
+
+def _strangers(inputs: Inputs, name: str, basis: Assumptions) -> tuple[str, Rows | None]:
     """People like the group's, but not in it. Others would make any release look close to it."""
+    seed = inputs.study.seed
     others = [rows for other, rows in inputs.split.groups.items() if other != name]
     if others and (inputs.dataset.whole or (basis.groups and not basis.groups.told_apart)):
-        return join(others)
-    return (
-        inputs.split.evidence[name].unseen
-        if basis.audit_key and not basis.assumption_fails
-        else None
+        return "groups", join(others)
+    if name in inputs.dataset.audit:
+        group = inputs.split.groups[name]
+        further = inputs.dataset.audit[name].encoded(group.encoding)
+        shift = basis.audit_file or tell_apart(group, further, inputs.dataset.interests, seed)
+        if not shift.told_apart:
+            return "audit_file", further
+    return "trial", None
+
+
+def _with_trial(
+    found: Statistics, inputs: Inputs, mechanism: Mechanism, public: Rows
+) -> Statistics:
+    """Measure what is remembered of a group that has no strangers, by setting some people aside.
+
+    Synthetic rows draw on everybody, so those are made again from the members alone.
+    """
+    group, seed = inputs.split.groups[public.name], inputs.study.seed
+    rng = np.random.default_rng(seed)
+    ranks, size = group.random_ranks(rng), min(group.people // 2, TRIAL_PEOPLE)
+    members, strangers = group[ranks < size], group[ranks >= group.people - size]
+    released = public[ranks < size]
+    if mechanism.synthetic:
+        known = inputs.known(group.name)
+        known = members if group.name in group.labels else known[subsample(known, TRIAL_PEOPLE)]
+        labels, context = known.labels[group.name], Context(seed, rng.bytes(32), members, [known])
+        fitted = mechanism.copy().fit(known.features, labels.private, labels.utility, context)
+        released = publish(fitted, members)
+    share = nearer(*(side.features[side.one_each(rng)] for side in (released, members, strangers)))
+    aside = group.held_out(CHANCE_SHARE, rng)
+    by_chance = copies(group[~aside], public[~aside], group[aside]).strangers
+    return replace(
+        found,
+        fidelity=replace(found.fidelity, nearer=share),
+        copies=replace(found.copies, strangers=by_chance),
     )

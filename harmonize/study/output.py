@@ -71,10 +71,3 @@ def _prepare(path: Path) -> None:
     if not (parent.is_dir() and os.access(parent, os.W_OK | os.X_OK)):
         raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")
     sweep(path.resolve().parent)
-
-
-def restrict(folder: Path) -> None:
-    """Make a folder of files readable by its owner alone."""
-    folder.chmod(0o700)
-    for path in folder.iterdir():
-        path.chmod(0o600)

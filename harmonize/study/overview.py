@@ -7,6 +7,7 @@ import numpy as np
 
 from harmonize.core.rows import Array
 from harmonize.data.dataset import Classes
+from harmonize.data.tables import kinds_apart
 from harmonize.study.inputs import Inputs
 
 
@@ -33,7 +34,8 @@ def describe(inputs: Inputs) -> dict[str, Any]:
             file.name: file.summary | {"notes": file.table.without(inputs.identifying).notes}
             for file in inputs.files
         },
-        "features": list(rows.table),
+        "features": [c for c in kinds_apart(rows.table)[0] if c != inputs.dataset.weight],
+        "weight": inputs.dataset.weight,
         "groups": groups,
         "warnings": list(dict.fromkeys(inputs.warnings)),
     }
@@ -47,25 +49,3 @@ def _shares(label: Classes, codes: Array) -> dict[str, Any]:
 def notes(overview: Mapping[str, Any]) -> list[str]:
     """Every choice made in reading the files."""
     return [f"{name}: {note}" for name, file in overview["files"].items() for note in file["notes"]]
-
-
-def as_text(overview: Mapping[str, Any]) -> str:
-    lines = []
-    for name, file in overview["files"].items():
-        lines.append(f"{name}: {file['rows']:,} rows, {len(file['columns'])} columns")
-        width = max(map(len, file["columns"]))
-        for column, kind in (file["columns"] | dict.fromkeys(file["dates"], "date")).items():
-            role = "feature" if column in overview["features"] else ""
-            gaps = f"{file['gaps'][column]:,} gaps" if column in file["gaps"] else ""
-            lines.append(f"  {column:{width}}  {kind:11}  {role:7}  {gaps}".rstrip())
-        if "vectors" in file:
-            lines.append(f"  The features are vectors of {' × '.join(map(str, file['vectors']))}.")
-        lines += [*(f"  Note: {note}" for note in file["notes"]), ""]
-    for name, group in overview["groups"].items():
-        lines.append(f"Group {name}: {group['rows']:,} rows")
-        secrets = [("private", label) for label in group["labels"]["secrets"]]
-        for kind, label in (*secrets, ("utility", group["labels"]["utility"])):
-            shares = ", ".join(f"{c!r} {share:.1%}" for c, share in label["classes"].items())
-            lines.append(f"  {kind} label {label['column']!r}: {shares}")
-        lines.append(f"  labels in its public file: {', '.join(group['publishes']) or 'none'}")
-    return "\n".join(lines)

@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
 from harmonize.audit.attacks import ATTACKS, ORDER
+from harmonize.data.tables.table import number_text
 from harmonize.study.overview import notes
 from harmonize.study.verdict import percent, round_up
 
@@ -33,11 +36,16 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([\w. -]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def stamp() -> dict[str, str]:
+    """When a report is made, and by which version."""
+    return {"date": f"{datetime.now(UTC):%Y-%m-%d}", "version": version("harmonize-privacy")}
+
+
 def render(template: str, audit: Mapping[str, Any], **more: object) -> str:
-    """Names and values from the user's files are escaped, so they stay text."""
+    """Names and values from the user's files are escaped in HTML, so they stay text."""
     templates = Environment(
         loader=PackageLoader("harmonize.study"),
-        autoescape=True,
+        autoescape=select_autoescape(),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -46,11 +54,13 @@ def render(template: str, audit: Mapping[str, Any], **more: object) -> str:
         "score": "{:.3f}".format,
         "count": "{:,}".format,
         "width": "{:.1%}".format,
+        "share": lambda share: f"{share:.1%}" if share >= 0.001 else "under 0.1%",
+        "number": number_text,
         "percent": percent,
         "bound": round_up,
         "prose": _prose,
     }
-    templates.globals |= {"needs": NEEDS}
+    templates.globals |= {"needs": NEEDS, **stamp()}
     return templates.get_template(template).render(**audit, **more, notes=notes(audit))
 
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from secrets import token_bytes
@@ -12,21 +13,24 @@ import numpy as np
 import pandas as pd
 
 from harmonize.audit.analysts import round_scorer
+from harmonize.audit.statistics import Statistics
 from harmonize.common.files import atomic
 from harmonize.common.metrics import numbered
 from harmonize.common.threads import own_threads
 from harmonize.core.rows import Array, Rows
 from harmonize.core.sharing import share
-from harmonize.data.tables import write_csv
+from harmonize.data.tables import kinds_apart, write_csv, write_table
+from harmonize.data.tables.coders import WITHHELD
+from harmonize.data.tables.spelling import counted
 from harmonize.mechanisms.registry import name_of
 from harmonize.study import advice, figures, stored
 from harmonize.study.inputs import Inputs
-from harmonize.study.labels import rule_text
+from harmonize.study.labels import NOT_GIVEN, rule_text
 from harmonize.study.manifest import FORMAT_VERSION
 from harmonize.study.measure import Measured, measure
-from harmonize.study.output import ADD_UP, require_free_folder, restrict
+from harmonize.study.output import ADD_UP, require_free_folder
 from harmonize.study.overview import describe
-from harmonize.study.report import render, summary, write_report
+from harmonize.study.report import render, stamp, summary, write_report
 from harmonize.study.sanitizer import Sanitizer, secret_order
 from harmonize.study.verdict import worst
 
@@ -40,14 +44,15 @@ class Result:
 
     `public[group]` is the table to publish, with `vectors[group]` if the study has vectors.
     `rows[group]` has, for each of its rows, the source row and the predicted utility label, and
-    must stay private. `audit` is `audit.json`.
+    must stay private. `audit` is `audit.json`; `save` adds the public files' `checksums` to it.
     """
 
     public: dict[str, pd.DataFrame]
     vectors: dict[str, Array]
     rows: dict[str, pd.DataFrame]
     audit: dict[str, Any]
-    _report: str
+    _kinds: dict[str, pd.DataFrame]  # which spelling each gap of `public` has, if there are several
+    _statistics: dict[str, Statistics]
     _sanitizers: dict[str, Sanitizer]
     _samples: dict[str, Rows]
     _secret: bytes
@@ -59,21 +64,33 @@ class Result:
         """Write the output folder, whole or not at all. `force` replaces an earlier release."""
         require_free_folder(Path(folder), force)
         with atomic(Path(folder)) as draft, own_threads():
-            public, restricted = draft / "public", draft / "restricted"
-            public.mkdir(parents=True)
-            restricted.mkdir(mode=0o700)
-            for name, table in self.public.items():
-                if len(table.columns):
-                    write_csv(table, public / f"{name}.csv")
-                write_csv(self.rows[name], restricted / f"{name}.rows.csv")
-            for name, array in self.vectors.items():
-                np.save(public / f"{name}.npy", array)
-            write_report(draft, self.audit, self._report)
+            self.audit["checksums"] = self._write_public(draft / "public")
+            page = render("release.html", self.audit, statistics=self._statistics)
+            write_report(draft, self.audit, page)
+            (restricted := draft / "restricted").mkdir(mode=0o700)
+            for name, links in self.rows.items():
+                write_csv(links, restricted / f"{name}.rows.csv")
             stored.save(self._sanitizers, self._secret, draft)
             for name, sample in self._samples.items():
                 stored.require_same(self._sanitizers[name], draft, sample)
-            restrict(restricted)
+            for path in restricted.iterdir():
+                path.chmod(0o600)
             require_free_folder(Path(folder), force)  # another run may have finished meanwhile
+
+    def _write_public(self, folder: Path) -> dict[str, str]:
+        """Write the tables, the vectors and their codebook, and return each file's checksum."""
+        folder.mkdir(parents=True)
+        kind, legends = self.audit["format"], {n: s.legends for n, s in self._sanitizers.items()}
+        for name, table in self.public.items():
+            if len(table.columns):
+                path = folder / f"{name}.{kind}"
+                write_table(table.join(self._kinds[name]), path, kind, legends[name])
+            if name in self.vectors:
+                np.save(folder / f"{name}.npy", self.vectors[name])
+        text = render("codebook.txt", self.audit, result=self, legends=legends)
+        (folder / "codebook.txt").write_text(text, encoding="utf-8")
+        paths = sorted(folder.iterdir())
+        return {f"public/{path.name}": sha256(path.read_bytes()).hexdigest() for path in paths}
 
 
 def run_study(
@@ -89,14 +106,16 @@ def run_study(
         measured = measure(inputs, sharing.mechanisms)
     audit = {
         "format_version": FORMAT_VERSION,
+        **stamp(),
         "mechanism": name_of(mechanism),
         "parameters": mechanism.get_params(),
         "synthetic": mechanism.synthetic,
+        "format": study.format,
         "seed": study.seed,
         "round": sharing.round,
         **describe(inputs),
     }
-    public, vectors, links, sanitizers = {}, {}, {}, {}
+    public, kinds, vectors, links, sanitizers = {}, {}, {}, {}, {}
     for name, found in measured.items():
         fitted = sharing.mechanisms[name]
         audit["groups"][name] = _figures(inputs, name, audit["groups"][name], found)
@@ -110,14 +129,14 @@ def run_study(
         codes = found.release.public.published[order].T
         for label, column in zip(inputs.published_labels(name), codes, strict=True):
             table[label.column] = label.text(column)
-        public[name], links[name] = table, _links(found).iloc[order].reset_index(drop=True)
+            if NOT_GIVEN in label.names and len(sanitizer.legends[label.column].gaps) < 2:
+                table[label.column] = table[label.column].cat.remove_categories(NOT_GIVEN)
+        public[name], kinds[name] = kinds_apart(table)
+        links[name] = _links(found).iloc[order].reset_index(drop=True)
     audit["warnings"].append(ADD_UP)
-    audit = figures.plain(audit)
-    report = render(
-        "release.html", audit, statistics={n: m.statistics for n, m in measured.items()}
-    )
+    audit, statistics = figures.plain(audit), {n: m.statistics for n, m in measured.items()}
     samples = {name: rows[np.arange(min(len(rows), SAMPLE_ROWS))] for name, rows in groups.items()}
-    return Result(public, vectors, links, audit, report, sanitizers, samples, secret)
+    return Result(public, vectors, links, audit, kinds, statistics, sanitizers, samples, secret)
 
 
 def _views(found: Measured) -> Array | None:
@@ -151,10 +170,11 @@ def _figures(inputs: Inputs, name: str, described: figures.Json, found: Measured
     if found.basis.evidence != "own_rows" and (
         verdict["leak"] != "none" or not verdict["certified"]
     ):
-        verdict["at_home"] = _at_home(inputs, name, found)
+        verdict["at_home"] = _at_home(inputs, name)
     labels = described["labels"]
     before, after = inputs.split.groups[name].features, found.release.public.features
     sample = slice(None, None, 1 + len(before) // 10_000)
+    withheld = found.release.public.table.select_dtypes(["category", "str"]).eq(WITHHELD).mean()
     return {
         **described,
         "labels": labels
@@ -170,20 +190,17 @@ def _figures(inputs: Inputs, name: str, described: figures.Json, found: Measured
         "verdict": verdict,
         "secrets": secrets,
         "statistics": asdict(found.statistics),
+        "strangers": found.strangers,
+        "withheld": withheld[withheld > 0].to_dict(),
     }
 
 
-def _at_home(inputs: Inputs, name: str, found: Measured) -> str:
+def _at_home(inputs: Inputs, name: str) -> str:
     """The command with which a group that has its own labels settles any doubt."""
-    study, suffix = inputs.study, "npy" if inputs.dataset.scaling else "csv"
-    words = [
-        "harmonize",
-        "audit",
-        f"public/{name}.{suffix}",
-        "--rows",
-        f"restricted/{name}.rows.csv",
-    ]
-    words += ["--truth", "LABELLED_FILE"]
+    study = inputs.study
+    suffix = "npy" if inputs.dataset.scaling else study.format
+    words = ["harmonize", "audit", f"public/{name}.{suffix}"]
+    words += ["--rows", f"restricted/{name}.rows.csv", "--truth", "LABELLED_FILE"]
     for kind, rule in study.groups[name].labels:
         words += [f"--{kind}", rule_text(rule)]
     words += ["--person", study.person] if study.person else []
@@ -202,6 +219,11 @@ def _cautions(name: str, found: Measured, unchanged: float) -> list[str]:
             f"Group {name}: synthetic rows made from few people lie close to those people, and "
             "can hint at who is in the table. No certificate covers that. Read the report's "
             "closeness to the real rows."
+        )
+    if broken := found.statistics.broken:
+        warnings.append(
+            f"Group {name}: a rule that every real row obeys is broken in "
+            f"{counted(broken, 'published row')}. The report's statistics name the rules."
         )
     if unchanged > 0.5:
         warnings.append(f"Group {name}: {unchanged:.0%} of the rows are published unchanged.")

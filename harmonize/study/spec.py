@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -24,7 +24,7 @@ from pydantic import (
 from harmonize.common.errors import InputError, suggest
 from harmonize.core.rows import Array
 from harmonize.data.dataset import MAX_CLASSES
-from harmonize.data.tables import ReadOptions
+from harmonize.data.tables import Format, ReadOptions
 from harmonize.mechanisms import Mechanism, registry
 
 MAX_GROUPS, MAX_SECRETS = 10, 10
@@ -33,23 +33,19 @@ GROUP_NAME = re.compile(r"\w[\w -]{0,63}")  # becomes a file name
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def _path_or(kind: type) -> PlainValidator:
+def _text_or(kind: type, needed: str, convert: Callable[[Any], object]) -> PlainValidator:
+    """For a key that a study file gives as text, and that Python may give as an object."""
+
     def validate(value: object) -> object:
         if not isinstance(value, str | PathLike | kind):
-            raise ValueError("must be a path")
-        return Path(value) if isinstance(value, str | PathLike) else value
+            raise ValueError(f"must be {needed}")
+        return value if isinstance(value, kind) else convert(value)
 
     return PlainValidator(validate)
 
 
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
-
-
-def _mechanism(value: object) -> object:
-    if not isinstance(value, str | Mechanism):
-        raise ValueError("must be a mechanism's name or, from Python, an instance")
-    return value
 
 
 class Strict(BaseModel):
@@ -98,8 +94,8 @@ class Label(Strict):
 class Source(Strict, ReadOptions):
     """A file, and how to read it."""
 
-    file: Annotated[Path | pd.DataFrame, _path_or(pd.DataFrame)] | None = None
-    vectors: Annotated[Path | Array, _path_or(np.ndarray)] | None = None
+    file: Annotated[Path | pd.DataFrame, _text_or(pd.DataFrame, "a path", Path)] | None = None
+    vectors: Annotated[Path | Array, _text_or(np.ndarray, "a path", Path)] | None = None
 
 
 def _audit_file(value: Any) -> Any:
@@ -133,15 +129,15 @@ class Study(Source):
     weight: str | None = None
     ignore: list[str] = []
     rules: list[str] = []
-    format: Literal["csv", "parquet", "dta", "sav", "xlsx"] = "csv"  # of the public tables
-    mechanism: Annotated[str | Mechanism, PlainValidator(_mechanism)] = "certified"
+    format: Format = "csv"  # of the public tables
+    mechanism: Annotated[str | Mechanism, _text_or(Mechanism, "a name", str)] = "certified"
     budget: float | None = Field(None, ge=0, le=1, strict=True)
     parameters: dict[str, Any] = {}
     seed: int = Field(0, ge=0, lt=2**31, strict=True)
     _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="after")
-    def _groups_have_rows(self) -> Self:
+    def _keys_fit_together(self) -> Self:
         if not 1 <= len(self.groups) <= MAX_GROUPS:
             raise ValueError(f"a study needs 1 to {MAX_GROUPS} [groups.NAME] tables")
         if len({name.casefold() for name in self.groups}) < len(self.groups):
@@ -159,10 +155,6 @@ class Study(Source):
                 raise ValueError(f"group {name!r} has no `file`: move its reading keys to the top")
             if group.learn_from == "others" and len(self.groups) == 1:
                 raise ValueError(f"group {name!r} has no others to learn from. Remove `learn_from`")
-        return self
-
-    @model_validator(mode="after")
-    def _keys_have_what_they_need(self) -> Self:
         if self.one_row and not self.person:
             raise ValueError("`one_row` needs `person`, the column that says whose row it is")
         vectors = any(source.vectors is not None for source in (self, *self.groups.values()))
@@ -191,10 +183,9 @@ class Study(Source):
 
     def build_mechanism(self) -> Mechanism:
         """The unfitted mechanism that the study asks for."""
-        if isinstance(self.mechanism, str):
-            mechanism = registry.build(self.mechanism, self.given_parameters)
-        else:
-            mechanism = registry.configure(self.mechanism, self.given_parameters)
+        given = self.mechanism
+        base = registry.find(given)() if isinstance(given, str) else given
+        mechanism = registry.configure(base, self.given_parameters)
         registry.require_secrets(mechanism, max(len(g.private) for g in self.groups.values()))
         return mechanism
 
