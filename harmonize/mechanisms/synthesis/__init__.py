@@ -36,8 +36,10 @@ def synthesize(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Arra
     draft = Draft(len(rows), rules, rng)
     features = [name for name in rows.table if name != codec.weight]
     features.sort(key=lambda name: _turn(columns[name], draft.depth(name)))
+    if features:  # the column with most strata, such as a region, leads
+        features.insert(0, features.pop(np.argmax([columns[n].strata.max() for n in features])))
     for name in (*features, *labels, *filter(None, [codec.weight])):
-        draft.add(name, columns[name], boost=name in labels)
+        draft.add(name, columns[name], label=name in labels)
     made = draft.finish()
     return made[list(rows.table)], made[list(labels)].to_numpy(np.int64)
 

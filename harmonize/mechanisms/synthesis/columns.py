@@ -12,6 +12,7 @@ from harmonize.data.tables.coders import WITHHELD
 from harmonize.data.tables.codes import may_be_codes
 
 POOLED = 0.02  # of the rows: rare categories that fill more are published as WITHHELD
+STRATUM, STRATUM_SHARE = 500, 0.02  # the least people in a stratum, and their least share
 DIRECTIONS = 8  # in which the categories of a column are told apart
 DATE_STEPS = (86_400, 3_600, 60, 1)  # seconds
 SECOND = np.timedelta64(1, "s")
@@ -71,6 +72,7 @@ class Column:
     persons: Array
     usable: Array
     basis: Array  # the centred numbers that a tree for this column predicts
+    strata: Array = np.zeros(1)  # each large category's number, from 1, and 0 for all the others
 
     def draw(self, donors: Array, rng: np.random.Generator) -> Array:
         """The values that may be published in place of the donors'."""
@@ -96,6 +98,9 @@ class Categories(Column):
             self.usable = codes == np.bincount(codes + 1).argmax() - 1
         self.codes = codes + 1
         count = len(self.names) + 1
+        sizes = np.bincount(self.codes[first_rows(persons, self.usable)], minlength=count)
+        large = sizes >= max(STRATUM, STRATUM_SHARE * sizes.sum())
+        self.strata = (large.cumsum() * large).astype(np.float32)[self.codes]
         if count <= DIRECTIONS:
             corners = np.eye(count)[:, np.unique(self.codes)[1:]]
         else:

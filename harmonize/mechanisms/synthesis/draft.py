@@ -27,11 +27,11 @@ class Draft:
         """How many parts the column is a total of."""
         return max((len(c.columns) for c in self.totals if c.columns[0] == name), default=0)
 
-    def add(self, name: str, column: Column, boost: bool) -> None:
+    def add(self, name: str, column: Column, label: bool) -> None:
         """Draw a column, and draw again for the rows in which it breaks a rule."""
         have, size = {*self.table, name}, len(self.table)
         rules = [rule for names, rule in self.rules if name in names and names <= have]
-        donors, leaves = choose_donors(column, self.donors, size, boost, self.rng)
+        donors, leaves = choose_donors(column, self.donors, size, label, self.rng)
         values = self._draw(column, donors, np.arange(size))
         for total in self.totals:
             if isinstance(column, Numbers) and name in total.columns and have >= {*total.columns}:

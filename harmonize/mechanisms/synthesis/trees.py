@@ -17,10 +17,11 @@ from harmonize.data.crowd import CROWD
 from harmonize.mechanisms.synthesis.columns import Categories, Column, Numbers, first_rows
 
 LEAF = 20  # people
-TREE_PEOPLE = 12_000  # from whom a tree is grown; all the others then join its leaves
+TREE_PEOPLE = 12_000  # from whom a tree is grown, or twice as many in strata; the rest join it
 PREDICTORS = 12  # the earlier columns, at most, on which a tree may split
 BOOST_PEOPLE, ROUNDS = 40_000, 40  # of the boosted model that guides a label's tree
 SWAPS = 4  # rounds
+APART = 10  # standard deviations between two strata as a target, so that a tree parts them first
 
 
 class Leaves(NamedTuple):
@@ -47,15 +48,19 @@ class Leaves(NamedTuple):
 
 
 def choose_donors(
-    column: Column, donors: Mapping[Column, Array], size: int, boost: bool, rng: np.random.Generator
+    column: Column, donors: Mapping[Column, Array], size: int, label: bool, rng: np.random.Generator
 ) -> tuple[Array, Leaves]:
-    """The column's donors for `size` synthetic rows, given those of the earlier columns."""
+    """The column's donors for `size` synthetic rows, given those of the earlier columns.
+
+    A feature has a tree for each stratum of the first column. A label's is guided by boosting.
+    """
     usable, earlier = np.flatnonzero(column.usable), [c for c in donors if c.basis.size]
     if not earlier or not column.basis.size:
         leaves = Leaves(usable, np.zeros_like(usable), np.zeros(size, int))
         return leaves.deal(rng), leaves
     people = rng.permutation(first_rows(column.persons, column.usable))
-    rows = people[:TREE_PEOPLE]
+    stratified = not label and (first := earlier[0]).strata.any()
+    rows = people[: TREE_PEOPLE * (1 + stratified)]
     y = column.basis[rows] - column.basis[rows].mean(0, dtype=float)
     terms = {other: _terms(other, rows, y) for other in earlier}
     earlier.sort(key=lambda other: -np.square(terms[other][rows].T @ y).sum(1).max())
@@ -71,8 +76,11 @@ def choose_donors(
     weights = (weights @ _main_axis(x @ weights)).astype(np.float32)
     seen = np.column_stack([real @ weights, *splits.values()])
     fresh = np.column_stack([made @ weights, *(splits[c][donors[c]] for c in splits)])
-    if boost:
+    if label:
         seen, fresh = _boosted(seen, fresh, column.basis @ _main_axis(y), people[:BOOST_PEOPLE])
+    elif stratified:
+        seen, fresh = np.c_[seen, first.strata], np.c_[fresh, first.strata[donors[first]]]
+        y = np.c_[y, APART * first.strata[rows]]
     tree = DecisionTreeRegressor(min_samples_leaf=LEAF, random_state=rng.integers(2**31))
     tree.fit(seen[rows], y)
     leaves = Leaves(usable, tree.apply(seen[usable]), tree.apply(fresh))
