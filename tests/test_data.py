@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from harmonize.common.errors import InputError
-from harmonize.data import census
+from harmonize.data import census, downloads
 from harmonize.data.synthetic import make_synthetic
 
 TRACTS = pd.DataFrame(1.0, range(3), census.FEATURES).assign(
@@ -26,10 +26,9 @@ def served(tmp_path, monkeypatch):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=remote)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(census, "URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(
-            census, "FILES", dict.fromkeys(census.FILES, hashlib.sha256(CSV).hexdigest())
-        )
+        monkeypatch.setattr(downloads, "HOST", f"http://127.0.0.1:{server.server_port}/")
+        for name in census.FILES:
+            monkeypatch.setitem(downloads.FILES, name, (name, hashlib.sha256(CSV).hexdigest()))
         monkeypatch.setenv("HARMONIZE_DATA", str(tmp_path / "data"))
         yield remote
         server.shutdown()
@@ -51,13 +50,13 @@ def test_a_damaged_download_is_refused_by_name_and_not_kept(served):
     (served / "TrainData.csv").write_bytes(CSV[:-5])
     with pytest.raises(InputError, match=r"TrainData\.csv is damaged") as error:
         census.load_census()
-    assert error.type is InputError and not list(census.data_folder().rglob("*.csv"))
+    assert error.type is InputError and not list(downloads.data_folder().rglob("*.csv"))
 
 
 def test_a_damaged_file_on_disk_is_refused_by_name(served):
-    census.data_folder().mkdir()
-    (census.data_folder() / "TrainData.csv").write_bytes(CSV)
-    (census.data_folder() / "TestData.csv").write_bytes(CSV[:-5])
+    downloads.data_folder().mkdir()
+    (downloads.data_folder() / "TrainData.csv").write_bytes(CSV)
+    (downloads.data_folder() / "TestData.csv").write_bytes(CSV[:-5])
     with pytest.raises(InputError, match=r"TestData\.csv is damaged"):
         census.load_census()
 
@@ -68,9 +67,9 @@ def test_without_the_files_the_message_says_where_to_get_them(served):
 
 
 def test_kaggles_file_is_accepted(served):
-    census.data_folder().mkdir()
+    downloads.data_folder().mkdir()
     wide = TRACTS.assign(County="Doña Ana", Transit=np.nan, Poverty=[1, 1, np.nan]).iloc[:, ::-1]
-    wide.to_csv(census.data_folder() / census.KAGGLE_FILE, index=False)
+    wide.to_csv(downloads.data_folder() / census.KAGGLE_FILE, index=False)
     table = census.load_census()
     assert len(table) == 2 and list(table) == [*census.FEATURES, *census.THRESHOLDS]
 

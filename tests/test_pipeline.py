@@ -147,7 +147,7 @@ def test_a_study_with_an_outside_mechanism(make):
 @pytest.fixture
 def kept(make, monkeypatch):
     """Training gives the committed scores at once, and rendering fails. Are the results kept?"""
-    monkeypatch.setattr("harmonize.experiments.request.compute", lambda *_: found)
+    monkeypatch.setattr("harmonize.experiments.pipeline.compute", lambda *_: found)
     monkeypatch.setattr(commands, "report", lambda *_: 1 / 0)
     monkeypatch.setitem(sources.PAPER_DATASETS, "census", sources.PAPER_DATASETS["synthetic"])
     found = {"scores": Results(ROOT)["scores"].query("seed == 0")}

@@ -158,13 +158,20 @@ def test_a_study_is_run_again_where_its_keys_changed(tmp_path, trained, keys, ag
     assert lacking(trained) == again
 
 
-def test_make_reproduce_needs_every_task_of_make_paper_and_repeats_no_attack():
+def test_make_reproduce_reuses_make_papers_training_and_attacks():
     whole = Request(named("synthetic"))
     paper, everything = (
         {task.key: task for _, task in pipeline.tasks(request.plan("synthetic"))}
         for request in (replace(whole, measurements=OF_PAPER), whole)
     )
-    assert paper.keys() < everything.keys()
+
+    def fits(tasks):
+        return {need.key for task in tasks.values() for need, _ in task.needs.values()}
+
+    assert fits(paper) < fits(everything)
+    deepened = [task for key, task in paper.items() if key not in everything]
+    assert {variant.setting for task in deepened for variant in task.needs} == {"literal"}
+    assert len(deepened) == plan.SIDE_SEEDS
     scored = [t.arguments for t in everything.values() if t.function.__name__ == "score"]
     attacked = [(seed, *variant) for _, seed, depths, _ in scored for variant in depths]
     assert len(attacked) == len(set(attacked))

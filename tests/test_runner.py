@@ -2,10 +2,11 @@
 
 import importlib
 import os
-import shutil
+import signal
 import socket
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +15,11 @@ import pytest
 
 from harmonize.common.errors import InputError
 from harmonize.data.dataset import Dataset
-from harmonize.experiments import cache, runner, scoring
+from harmonize.experiments import cache, runner, scoring, training
 from harmonize.experiments.cache import Cache
 from harmonize.experiments.pipeline import fitting
 from harmonize.experiments.runner import Runner, Task
+from harmonize.mechanisms import ALFR
 from tests.helpers import toy_table
 
 DATA = Dataset.of_paper("toy", toy_table(600))
@@ -93,19 +95,54 @@ def test_editing_an_outside_mechanism_or_its_helper_changes_its_key(tmp_path, mo
     assert keys[0] == keys[1] and len(set(keys)) == 3
 
 
-def test_the_digest_covers_what_tasks_import_and_no_presentation(tmp_path):
-    script = (
-        "import sys; from harmonize.experiments import describing, scoring; print(*sys.modules)"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    paths = [Path(*name.split(".")[1:]) for name in loaded if name.startswith("harmonize.")]
-    modules = {cache.PACKAGE / f"{p}.py" for p in paths if not (cache.PACKAGE / p).is_dir()}
-    uncovered = {path.stem for path in modules - set(cache.sources())}
-    assert uncovered <= {"errors", "files", "describing", "scoring", "training"}
-    for name, same in (("experiments/tables.py", True), ("audit/metrics.py", False)):
-        copy = shutil.copytree(cache.PACKAGE, tmp_path / str(same))
-        (copy / name).write_text("edited")
-        assert (cache.code_digest(copy) == cache.code_digest()) == same
+def test_a_key_covers_the_code_that_its_task_runs_and_nothing_that_shows_results():
+    ran = set()
+    sys.setprofile(lambda frame, *_: ran.add(frame.f_code.co_filename))
+    try:
+        fitted = training.fit(DATA, ALFR(steps=2), [0])
+    finally:
+        sys.setprofile(None)
+    covered = {*cache.sources(training.__name__), *cache.sources(ALFR.__module__)}
+    assert fitted and {p for p in map(Path, ran) if p.is_relative_to(cache.PACKAGE)} <= covered
+    names = {path.relative_to(cache.PACKAGE).as_posix() for path in covered}
+    assert not {"audit/evaluation.py", "experiments/scoring.py", "mechanisms/cells.py"} & names
+    scored = {path.relative_to(cache.PACKAGE).parts for path in cache.sources(scoring.__name__)}
+    assert not [parts for parts in scored if parts[0] == "study" or parts[-1] == "page.py"]
+
+
+def interrupt(name, log):
+    """The first time that it is given "c", it presses Ctrl-C."""
+    log.append(name)
+    if log == ["a", "b", "c"]:
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    return name
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+def test_an_interrupted_run_loses_only_the_task_in_flight(tmp_path):
+    log = []
+    tasks = [Task(interrupt, (name, log), (name,)) for name in "abcd"]
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Runner(Cache(tmp_path), jobs=1).run(tasks)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert Runner(Cache(tmp_path), jobs=1).run(tasks) == list("abcd") and log == list("abccd")
+
+
+def test_the_time_left_follows_each_stages_work_and_pace():
+    fits = [Task(note, (), (i,), 100, stage="training") for i in range(3)]
+    attacks = [Task(note, (), (i,), 5, stage="attacking") for i in range(21)]
+    progress = runner.Progress(fits + attacks, workers=2)
+    assert progress.left({}) == (300 + 105) / 2
+    progress.finish(fits[0], 200)  # twice as slow as guessed, and so may the attacks be
+    assert progress.left({}) == (400 + 210) / 2
+    progress.finish(attacks[0], 5)
+    assert progress.left({fits[1]: 50}) == (150 + 200 + 100) / 2
+    for task in (fits[1], *attacks[1:]):
+        progress.finish(task, task.cost * (2 if task in fits else 1))
+    assert progress.left({fits[2]: 20}) == 180  # one task cannot be shared
 
 
 def test_a_worker_with_other_code_or_libraries_is_refused():

@@ -98,9 +98,8 @@ def run(request: Request, runner: Runner, stage: Path, may_publish: bool) -> Non
 
     The scores are saved before anything is rendered.
     """
-    start, (plans, notice) = time.monotonic(), _plans(request)
+    plans, notice = _plans(request)
     found, about = request.run(plans, runner)
-    about["stage_seconds"] = {"scoring": round(time.monotonic() - start)}
     about |= _paper_run(about) if "audit" in request.measurements else {}
     results.save(stage / "results", found, about)
     of_paper = request.datasets.keys() <= sources.PAPER_DATASETS.keys()
@@ -116,7 +115,7 @@ def run(request: Request, runner: Runner, stage: Path, may_publish: bool) -> Non
         print(f"The scores are in {stage / 'results'}; the committed ones are kept.")
     start = time.monotonic()
     report(root, stage / "html", runner.jobs)
-    about["stage_seconds"]["rendering"] = round(time.monotonic() - start)
+    about["render_seconds"] = round(time.monotonic() - start)
     results.save(root / "results", found, about)
     print(notice, file=sys.stderr, end="\n" if notice else "")
 
@@ -125,7 +124,7 @@ def _paper_run(about: dict[str, Any]) -> dict[str, Any]:
     """The times of the `make paper` whose tasks this run found in the cache, if there was one."""
     earlier = Results(BUILD / "paper").record if (BUILD / "paper/results").is_dir() else {}
     same = all(earlier.get(key) == about[key] for key in ("code", "data", "seeds"))
-    times = {key: earlier.get(key) for key in ("stage_seconds", "task_seconds", "tasks")}
+    times = {key: earlier.get(key) for key in ("wall_seconds", "render_seconds", "task_seconds")}
     return {"make_paper": times} if same and "cached" in about["tasks"] else {}
 
 

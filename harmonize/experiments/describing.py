@@ -71,7 +71,7 @@ def mutual_information(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
 def embedding(dataset: Dataset, seed: int, fitted: Fitted) -> Tables:
     """t-SNE of some of each group's released rows.
 
-    Rows of the synthetic table are nobody's, so they are kept as they are, for the notebook to embed.
+    The synthetic table's rows are nobody's, so they are kept for the notebook to embed.
     """
     frames, kept = [], dataset.name == "synthetic"
     for names, _, public, evidence in _published(dataset, seed, fitted):

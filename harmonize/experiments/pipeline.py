@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from harmonize.experiments.cache import own_code
 from harmonize.experiments.plan import (
     ADVERSARIAL,
     BASELINES,
+    CELLS,
     DEVELOPMENT_SEED,
     KNOBS,
     LAMBDAS,
@@ -48,8 +49,8 @@ def fitting(
     identity = (dataset.digest, name, own_code(type(mechanism)), mechanism.get_params(), extra)
     size = BLOCK if mechanism.iterative else 1
     for block in (seeds[start : start + size] for start in range(0, len(seeds), size)):
-        cost = 6 if mechanism.has_cells else 0.3
-        cost = mechanism.rounds * (2 + 2 * len(block)) if mechanism.iterative else cost
+        cost = 4 if mechanism.has_cells else 0.3
+        cost = mechanism.rounds * (3 + 2 * len(block)) if mechanism.iterative else cost
         stage = "training" if mechanism.iterative else "fitting"
         arguments = (dataset, mechanism, block, *extra)
         task = Task(function, arguments, (*identity, block), cost, stage=stage)
@@ -61,12 +62,16 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
     """Each task that makes result tables, with its seed."""
     dataset, fits = plan.dataset, dict[Variant, dict[int, Task]]()
 
-    def needs(variants: Sequence[Variant]) -> dict[Variant, tuple[Task, int]]:
-        for v in set(variants) - set(fits):
+    def need(v: Variant) -> tuple[Task, Hashable]:
+        if v.mechanism in CELLS and v in plan.depths(
+            seed
+        ):  # a seed's settings share their posteriors
+            return _cell_fits(plan, seed), v
+        if v not in fits:
             function = training.fit_unified if v.setting == "unified" else training.fit
             seeds = range(plan.first_seed, plan.first_seed + plan.seeds(v))
             fits[v] = fitting(dataset, v.mechanism, plan.parameters(v), seeds, function)
-        return {v: (fits[v][plan.first_seed + seed], plan.first_seed + seed) for v in variants}
+        return fits[v][plan.first_seed + seed], plan.first_seed + seed
 
     def task(
         function: Callable[..., Tables], cost: float, variants: Sequence[Variant], *extra: object
@@ -74,10 +79,12 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
         rest = (plan.first_seed + seed, *extra)
         stage = "attacking" if function.__module__ == scoring.__name__ else "measuring"
         identity = (dataset.digest, *rest)
-        return seed, Task(function, (dataset, *rest), identity, cost, needs(variants), stage)
+        needs = {variant: need(variant) for variant in variants}
+        return seed, Task(function, (dataset, *rest), identity, cost, needs, stage)
 
     def of(measurement: str) -> Sequence[str]:
-        seeds = SWEEP_SEEDS if measurement in ("information", "training") else plan.side_seeds
+        swept = measurement in ("information", "training")
+        seeds = plan.at_most(SWEEP_SEEDS) if swept else plan.side_seeds
         return plan.wanted.get(measurement, ()) if seed < seeds else ()
 
     for seed in range(plan.size.seeds):
@@ -90,7 +97,7 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
             yield task(describing.mutual_information, 1.2 * len(plan.sweep(name)), plan.sweep(name))
         for name in of("training"):
             variants = [main_variant(name), *plan.experiments(name)]
-            yield seed, Task(training.history, (), (), 0.1, needs(variants))
+            yield seed, Task(training.history, (), (), 0.1, {v: need(v) for v in variants})
         for name in of("audit"):
             yield task(describing.resemblance, 1, [main_variant(name)])
             if name == RAW.mechanism:
@@ -106,16 +113,26 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
             yield task(describing.embedding, 10, [main_variant(name)])
 
 
+def _cell_fits(plan: Plan, seed: int) -> Task:
+    """The task that fits all of a seed's settings of our own two mechanisms."""
+    variants = [v for v in plan.depths(seed) if v.mechanism in CELLS]
+    built = {v: registry.build(v.mechanism, plan.parameters(v)) for v in variants}
+    used = [(v, own_code(type(m)), m.get_params()) for v, m in built.items()]
+    arguments = (plan.dataset, plan.first_seed + seed, built)
+    identity = (plan.dataset.digest, plan.first_seed + seed, used)
+    return Task(training.fit_together, arguments, identity, 4 + len(built), stage="fitting")
+
+
 def _bundles(depths: Mapping[Variant, str]) -> Iterable[dict[Variant, str]]:
     """Variants that are scored together share models, and none's scores depend on the others.
 
     Any but the paper's and the baselines stands alone, so that editing it voids no other scores.
     """
-    bundles: dict[str, dict[Variant, str]] = defaultdict(dict)
+    bundles: dict[object, dict[Variant, str]] = defaultdict(dict)
     for variant, depth in depths.items():
-        name = variant.mechanism
-        kind = "paper" if name in (RAW.mechanism, *ADVERSARIAL) else name
-        bundles["baselines" if name in BASELINES else kind][variant] = depth
+        kinds = (kind for kind in [(RAW.mechanism, *ADVERSARIAL), BASELINES] if variant[0] in kind)
+        kind = next(kinds, variant.mechanism)
+        bundles[kind, variant.setting == "literal"][variant] = depth
     return bundles.values()
 
 

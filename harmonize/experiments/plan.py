@@ -95,11 +95,15 @@ class Plan:
     def side_seeds(self) -> int:
         return min(-(-self.size.seeds // 3), SIDE_SEEDS)
 
+    def at_most(self, seeds: int) -> int:
+        """How many seeds a further experiment gets. A short run gives each the fewest."""
+        return self.side_seeds if self.size.steps else min(self.size.seeds, seeds)
+
     def seeds(self, variant: Variant) -> int:
-        """How many seeds a variant is fitted on."""
-        if variant.mechanism in BASELINES or variant.setting.startswith(("budget", "odds")):
+        """How many seeds a variant may be fitted on."""
+        if variant.mechanism in BASELINES or variant in self.dial(variant.mechanism)[1:]:
             return self.side_seeds
-        return self.size.seeds if variant.setting in HEADLINE else min(self.size.seeds, SWEEP_SEEDS)
+        return self.size.seeds if variant.setting in HEADLINE else self.at_most(SWEEP_SEEDS)
 
     def parameters(self, variant: Variant) -> dict[str, Any]:
         return parameters(variant.setting, self.given.get(variant.mechanism, {}))
@@ -125,11 +129,7 @@ class Plan:
         return [Variant(mechanism, "five-rounds"), Variant(mechanism, "unified")]
 
     def depths(self, seed: int) -> dict[Variant, str]:
-        """How deeply each variant is attacked in this seed. A later line overrides an earlier.
-
-        The paper's mechanisms are attacked alike with and without "audit" and "dials", so that
-        `make reproduce` finds all the tasks of `make paper` done.
-        """
+        """How deeply each variant is attacked in this seed. A later line overrides an earlier."""
         side, found = seed < self.side_seeds, dict[Variant, str]()
         for name in self.wanted.get("dials", ()):
             found |= dict.fromkeys(self.dial(name), "counts") if side else {}
@@ -140,10 +140,10 @@ class Plan:
         for name in self.wanted.get("auxiliary", ()):
             found[main_variant(name)] = "aux"
         for name in (n for k in ("attacks", "audit", "dials") for n in self.wanted.get(k, ())):
-            if seed < (self.side_seeds if name == RAW.mechanism else AUDIT_SEEDS):
-                found |= dict.fromkeys(
-                    [main_variant(name), *(_stated(name) if side else ())], "full"
-                )
+            if side or (seed < self.at_most(AUDIT_SEEDS) and name != RAW.mechanism):
+                found[main_variant(name)] = "full"
+        for name in self.wanted.get("audit", ()) if side else ():
+            found |= dict.fromkeys(_stated(name), "full")
         return {variant: found[variant] for variant in sorted(found) if seed < self.seeds(variant)}
 
 

@@ -108,8 +108,8 @@ class Request:
             if lacking := sorted(set().union(*missing.values())):
                 if trusted:
                     raise InputError(
-                        f"The stored results lack {', '.join(lacking)} on {name} in these settings, "
-                        "and this command never trains. Run `make reproduce`."
+                        f"The stored results lack {', '.join(lacking)} on {name} in these "
+                        "settings, and this command never trains. Run `make reproduce`."
                     )
                 plans.append(replace(found or self.plan(name), wanted=missing))
         if plans:

@@ -1,6 +1,7 @@
 """Tasks that train: the sharing loop for a block of seeds, and the record of how it went."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from harmonize.core.rows import Rows
 from harmonize.core.sharing import Sharing, share_many
 from harmonize.data.dataset import Dataset
 from harmonize.data.split import split
+from harmonize.mechanisms.reuse import reusing
 
 Fitted = Mapping[tuple[str, str], Sharing]  # by mechanism and setting
 Tables = dict[str, pd.DataFrame]
@@ -24,6 +26,12 @@ def fit(
     studies = [list(split(dataset, seed).groups.values()) for seed in seeds]
     found = share_many(studies, mechanism, seeds, validate=validate, scorer=round_scorer)
     return dict(zip(seeds, found, strict=True))
+
+
+def fit_together(dataset: Dataset, seed: int, mechanisms: Mapping[Any, Mechanism]) -> Fitted:
+    """Several mechanisms on one seed. Work that they have in common is done once."""
+    with reusing():
+        return {name: fit(dataset, each, [seed])[seed] for name, each in mechanisms.items()}
 
 
 def fit_unified(
