@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harmonize.audit.certificate import Certificate
+from harmonize.audit.certificate import Certificate, WorstCell
 from harmonize.audit.evaluation import Evaluation, Leak, Secret, Skill, Utility
 from harmonize.audit.exposure import Exposure
 from harmonize.common.metrics import Score, odds_limits
@@ -46,6 +46,8 @@ def lookalike(attack, **changes):
     return finding(attack, attack, floor=0.5, limits=limits, **keys | changes)
 
 
+CELL = WorstCell(2.3, 1, 0.01, 0.023, 1500, 1.5, surely_over=False)
+COUNTED = {"basis": Assumptions(), "exact": twice(0.6)}
 NO_CELLS = {"certificate_features": None, "certificate_with_labels": None}
 CASES = {
     "at the floor": (finding(), "none", True),
@@ -77,6 +79,23 @@ CASES = {
     "rows set aside": (finding(basis=Assumptions(own_labels=False)), "none", False),
     "within the odds": (lookalike(0.6), "none", True),
     "beyond them": (lookalike(0.65), "leak", True),
+    "a cell surely beyond them": (
+        lookalike(0.6, worst_cell=replace(CELL, surely_over=True)),
+        "leak",
+        True,
+    ),
+    "a cell of this file beyond them": (lookalike(0.6, worst_cell=CELL, **COUNTED), "unsure", True),
+    "a cell of a sample, perhaps by luck": (lookalike(0.6, worst_cell=CELL), "none", True),
+    "people seem to repeat": (
+        finding(basis=replace(AUDITED, people_guessed=True)),
+        "unsure",
+        False,
+    ),
+    "counted out of step": (
+        lookalike(0.6, basis=Assumptions(unlike_rows=True), exact=twice(0.6)),
+        "unsure",
+        False,
+    ),
     "counted far above, though the attacks missed it": (
         lookalike(0.6, basis=Assumptions(), exact=twice(0.68), luck=twice(0.52)),
         "leak",
@@ -109,10 +128,10 @@ def test_bounds_are_rounded_up():
     assert "0.601" in judge(finding()).certificate
 
 
-def test_a_bound_above_the_raw_features_is_called_uninformative():
-    assert "uninformative" not in judge(finding()).certificate
-    assert "That bound is uninformative" in judge(finding(raw=twice(0.58))).certificate
-    assert "plain accuracy is uninformative" in judge(finding(raw=Score(0.58, 0.9))).certificate
+def test_a_bound_above_the_raw_features_is_called_empty():
+    assert "empty" not in judge(finding()).certificate
+    assert "That bound is empty" in judge(finding(raw=twice(0.58))).certificate
+    assert "plain accuracy is empty" in judge(finding(raw=Score(0.58, 0.9))).certificate
 
 
 def test_repeated_people_get_no_bound():
@@ -124,6 +143,14 @@ def test_the_odds_and_the_exposed_are_told_in_plain_words():
     assert "'s' is 'yes' from 49% to between 39% and 59%" in judge(lookalike(0.6)).odds
     text = judge(finding(exposure=[EXPOSED])).exposure
     assert all(part in text for part in ("column 't'", "4.0% of", "'yes'", "98.0%", "29% of"))
+
+
+def test_weights_and_gaps_are_said_to_be_outside_the_promise():
+    assert "weighted" not in judge(finding()).certificate and "gap" not in judge(finding()).attack
+    weighted = judge(finding(basis=replace(AUDITED, weighted=True)))
+    assert "not the weighted population" in weighted.certificate
+    gaps = judge(finding(label=Classes("s", ["no", "yes", "(not given)"])))
+    assert "none covers what they would have answered" in gaps.attack
 
 
 def test_the_worst_secret_is_the_one_with_the_gravest_verdict():

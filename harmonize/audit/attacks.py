@@ -41,7 +41,11 @@ ATTACKS = {
         "Those, with the labels that the group publishes", "As for `adaptive`"
     ),
 }
-ORDER = "order"  # one more attack, on a file that no secret has shuffled
+ORDER, WRITTEN = "order", "written"  # further attacks, on a file that some other tool has written
+NEEDS = {name: attack.needs for name, attack in ATTACKS.items()} | {
+    ORDER: "The order of the rows",
+    WRITTEN: "As adaptive, with each cell as it is written and each date's parts",
+}
 
 
 class Fold(NamedTuple):
@@ -83,14 +87,13 @@ def attacks(release: Release, secret: int) -> Iterator[tuple[str, list[Fold]]]:
         return folded(seen, own, None if folds is None else (seen, truth), folds, only)
 
     yield "adaptive", adaptive(x, queried.rows.features if queried else None)
-    if r.covers_labels and target.rows.labels and r.wants("labels_only", "adaptive_labels"):
+    if r.extent != "features" and target.rows.labels and r.wants("labels_only", "adaptive_labels"):
         labels, theirs = one_hot(target.rows.published, (queried or target).rows.published)
         yield "labels_only", adaptive(labels, theirs, ON_LABELS)
         both = np.hstack([(queried or target).rows.features, theirs])
         yield "adaptive_labels", adaptive(np.hstack([x, labels]), both)
-    if r.position is not None:
-        place = r.position[r.scored]
-        yield ORDER, adaptive(np.column_stack([place, *(place % k for k in (2, 3, 4, 5))]), None)
+    for attack, seen in r.also_seen.items():
+        yield attack, adaptive(seen[r.scored], None)
 
 
 def attack_folds(release: Release) -> Array | None:
@@ -98,7 +101,7 @@ def attack_folds(release: Release) -> Array | None:
     rows, own = release.target.rows[release.scored], len(release.queried or ())
     if not release.cross_fit or own >= ENOUGH_ROWS:
         return None
-    if release.counted:
+    if release.extent == "counted":
         return folds_of(rows, 2)
     enough = (k for k in range(2, MAX_FOLDS) if own + len(rows) * (k - 1) / k >= ENOUGH_ROWS)
     return folds_of(rows, next(enough, MAX_FOLDS))

@@ -5,10 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from harmonize.common.errors import InputError
-from harmonize.common.metrics import Score, counts_of, interval, numbered
+from harmonize.common.metrics import Score, counts_of, interval, numbered, odds_limits
 from harmonize.core.rows import Array
+from harmonize.data.crowd import CROWD
 
 TELLING_ROWS = 20  # a cell with fewer labelled rows is too noisy to be named the most revealing
+CHECKED_PEOPLE, CHECKED_COLUMNS = 20_000, 256  # on which we test that rows tell only their cell
+FALSE_REFUTATION = 1e-6  # the chance that honest cells fail that test
+FALSE_CELLS = (
+    "A published row tells more than its cell: within a cell, it still follows its person's own "
+    "values. So the cells are not counted, and the figures rest on the attacks alone."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,40 @@ class CellRates:
     rate: Array  # NaN in a cell that has no labelled row
     low: Array
     high: Array
+
+
+@dataclass(frozen=True)
+class WorstCell:
+    """The cell that raises the odds of a class most, of those that hold a crowd of that class."""
+
+    odds: float  # the factor
+    code: int  # of the class
+    base_rate: float
+    rate: float
+    rows: int
+    cap: float | None  # the factor that was promised
+    surely_over: bool  # that some cell, this or another, moves some odds by more than the cap
+
+
+def tell_more(cells: Array, people: Array, raw: list[Array], published: list[Array]) -> bool:
+    """Whether published columns depend on raw ones within a cell, on the rows of `people`.
+
+    If they do not, then of two people in one cell, the one with more of some raw column is as
+    likely to have less of a published column as more. Hoeffding's inequality limits the excess.
+    """
+    people = people[:CHECKED_PEOPLE]
+    order = people[np.argsort(cells[people], kind="stable")]
+    a, b = order[:-1:2], order[1::2]
+    a, b = (side[cells[a] == cells[b]] for side in (a, b))
+
+    def signs(block: Array) -> Array:
+        block = block.reshape(len(block), -1)
+        block = block[:, :: 1 + block.shape[1] // CHECKED_COLUMNS]
+        return np.sign(block[a] - block[b]).astype(np.float32)
+
+    x, y = (np.hstack(list(map(signs, blocks))) for blocks in (raw, published))
+    limit = 2 * np.log(2 * x.shape[1] * y.shape[1] / FALSE_REFUTATION)
+    return bool((np.square(x.T @ y) > limit * (np.abs(x).T @ np.abs(y))).any())
 
 
 def certify(
@@ -93,6 +134,22 @@ def cell_rates(
         return CellRates(rows[:, 0], rate, rate, rate)
     limits = 2 * len(known) * (1 if classes == 2 else classes)  # two classes mirror each other
     return CellRates(rows[:, 0], rate, *interval(counts, rows, (1 - confidence) / limits))
+
+
+def worst_cell(views: Array, truth: Array, people: Array, cap: float | None) -> WorstCell | None:
+    """Counted on every row. Whether the cap surely fails is judged on the rows of `people`."""
+    views = numbered(views)
+    counts = counts_of(views, truth)
+    rows, base = counts.sum(1, keepdims=True), counts.sum(0) / len(truth)
+    odds = counts / (rows - counts).clip(0.5) * (1 - base) / base.clip(1e-12) * (counts >= CROWD)
+    if not odds.any():
+        return None
+    cell, code = np.unravel_index(odds.argmax(), odds.shape)
+    found = cell_rates(views[people], truth[people], views, len(base), 0.99)
+    _, least, most = odds_limits(base, cap).T if cap else (0, 0, 1)
+    over = bool(((found.low > most) | (found.high < least)).any())
+    rate, size = counts[cell, code] / rows[cell, 0], int(rows[cell, 0])
+    return WorstCell(odds[cell, code], int(code), base[code], rate, size, cap, over)
 
 
 def allowed(limits: Array) -> Score:

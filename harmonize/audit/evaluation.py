@@ -1,6 +1,6 @@
 """The one evaluation of a release. Reports and notebooks are views of its results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,8 +9,16 @@ import pandas as pd
 from scipy.stats import norm
 
 from harmonize.audit.analysts import PAPER_MODELS
-from harmonize.audit.attacks import MAX_FOLDS, ORDER, attack_folds, folds_of
-from harmonize.audit.certificate import CellRates, Certificate, allowed, cell_rates, certify
+from harmonize.audit.attacks import MAX_FOLDS, attack_folds, folds_of
+from harmonize.audit.certificate import (
+    CellRates,
+    Certificate,
+    WorstCell,
+    allowed,
+    cell_rates,
+    certify,
+    worst_cell,
+)
 from harmonize.audit.exposure import Exposure, Source, by_view, exposure
 from harmonize.audit.release import Release
 from harmonize.audit.scores import COLUMNS, Answers, Key, score
@@ -46,10 +54,35 @@ class Secret:
     exposure: list[Exposure]
     rarest_class_rows: int
     luck: Score | None = None  # what `exact` would be if the views told nothing
+    worst_cell: WorstCell | None = None
 
     @property
     def strongest_attack(self) -> Score:
         return Score(self.strongest.value, self.strongest_balanced.value)
+
+    @property
+    def scores(self) -> dict[str, Score | None]:
+        """Each figure that has a balanced twin, under its name in `audit.json`."""
+        features, whole = self.certificate_features, self.certificate_with_labels
+        return {
+            "strongest_attack": self.strongest_attack,
+            "majority": self.majority,
+            "labels_only": self.labels_only,
+            "floor": self.floor,
+            "allowed": self.allowed,
+            "exact": self.exact,
+            "certificate_features": features.bound if features else None,
+            "certificate_with_labels": whole.bound if whole else None,
+        }
+
+
+def twins(scores: Mapping[str, Sequence[float] | None]) -> dict[str, float]:
+    """Each score as two figures, NAME and NAME_balanced. What was not measured is NaN."""
+    return {
+        name + twin: score[i] if score else np.nan
+        for name, score in scores.items()
+        for i, twin in enumerate(["", "_balanced"])
+    }
 
 
 class Skill(NamedTuple):
@@ -106,10 +139,12 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
     best = attempts.groupby("attack", sort=False)[["leak", "leak_balanced"]].max()
     found = {attack: Score(plain, balanced) for attack, plain, balanced in best.itertuples()}
     majority = guessing(truth[release.scored])
-    publishes_none = release.covers_labels and not target.rows.labels
+    publishes_none = release.extent != "features" and not target.rows.labels
     labels_only = majority if publishes_none else found.get("labels_only")
-    views = release.views(target) if release.whole else None
-    audited = truth if release.counted else truth[release.scored]
+    views, counted = release.views(target), release.extent == "counted"
+    countable = counted or release.extent == "file"
+    audited = truth if counted else truth[release.scored]
+    people = target.rows.one_each(np.random.default_rng(0))
     shuffled = np.random.default_rng(0).permutation(truth)
     features, with_labels = _certificates(release, index)
     return Secret(
@@ -122,13 +157,14 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
         allowed=Score(*map(max, allowed(release.limits[index]), majority))
         if release.limits
         else None,
-        exact=None if views is None else best_rule(views, truth),
+        exact=best_rule(views, truth) if countable and views is not None else None,
         certificate_features=features,
         certificate_with_labels=with_labels,
         cells=_cells(release, index),
         exposure=_exposure(release, index, answers) if "adaptive" in found else [],
         rarest_class_rows=int(np.bincount(audited, minlength=classes).min()),
-        luck=None if views is None else best_rule(views, shuffled),
+        luck=best_rule(views, shuffled) if countable and views is not None else None,
+        worst_cell=None if views is None else worst_cell(views, truth, people, release.odds),
     )
 
 
@@ -157,7 +193,7 @@ def _certificates(release: Release, index: int) -> tuple[Certificate | None, Cer
     features = certify(unseen.cells, truth, None, classes, release.confidence)
     if release.synthetic:
         return features, replace(features, covers_labels=True)
-    if not release.covers_labels:
+    if release.extent == "features":
         return features, None
     published = unseen.rows.published
     return features, certify(unseen.cells, truth, published, classes, release.confidence)
@@ -176,7 +212,7 @@ def _cells(release: Release, index: int) -> CellRates | None:
 def _exposure(release: Release, index: int, answers: Answers) -> list[Exposure]:
     """Views are counted, and anything else is read by the best-calibrated attacker."""
     target, queried, folds = release.target[release.scored], release.queried, attack_folds(release)
-    if release.counted:
+    if by_count := release.extent == "counted":
         target, folds = release.target, folds_of(release.target.rows, MAX_FOLDS)
     truth, classes = target.truth.secrets[index], release.classes[index]
 
@@ -192,14 +228,14 @@ def _exposure(release: Release, index: int, answers: Answers) -> list[Exposure]:
 
     chances = dict[Source, Array]()
     own = queried or target[:0]
-    if release.covers_labels:
+    if release.extent != "features":
         pairs = zip(target.rows.published.T, own.rows.published.T, strict=True)
         chances |= {place: counted(*pair) for place, pair in enumerate(pairs)}
     sources = {"labels": "labels_only", "features": "adaptive", "both": "adaptive_labels"}
-    for source, attack in (sources | {ORDER: ORDER}).items():
-        if (index, attack) in answers.chances and not release.counted:
+    for source, attack in (sources | {name: name for name in release.also_seen}).items():
+        if (index, attack) in answers.chances and not by_count:
             chances[source] = answers.chances[index, attack]
-    if target.cells is not None and (release.synthetic or release.counted):
+    if target.cells is not None and (release.synthetic or by_count):
         chances["cell"] = counted(*(np.asarray(release.views(seen)) for seen in (target, own)))
     people = target.rows.one_each(np.random.default_rng(0))
     chances = {source: values[people] for source, values in chances.items()}

@@ -7,8 +7,9 @@ import numpy as np
 
 from harmonize.audit.analysts import MODELS, PAPER_MODELS, Problem, predict
 from harmonize.audit.attacks import ENOUGH_ROWS, folds_of
+from harmonize.audit.certificate import FALSE_CELLS, tell_more
 from harmonize.audit.exposure import by_view
-from harmonize.audit.release import Observed, Release, subsample
+from harmonize.audit.release import Extent, Observed, Release, subsample
 from harmonize.common.threads import each
 from harmonize.core.mechanism import Mechanism
 from harmonize.core.rows import Array, Rows, join
@@ -25,6 +26,7 @@ class Published(Release):
     public: Rows
     cells: Array | None
     delivered: Array | None  # the chance of each utility class, for each of those rows
+    doubts: list[str]  # what the mechanism says of itself, and the audit did not accept
 
 
 def releases(
@@ -62,10 +64,19 @@ def _release(
 ) -> Published:
     group, evidence = parts.groups[name], parts.evidence[name]
 
-    def sent(rows: Rows) -> Observed:
-        return Observed(publish(mechanism, group, rows), rows.labels[name], _cells(mechanism, rows))
+    cells, doubts = _checked_cells(mechanism, group, public[name])
+    odds = mechanism.promised_odds()
+    if odds is not None and (cells is None or not 1 <= odds < np.inf):
+        doubts.append(f"The audit cannot check the promised odds of {odds:g}, and ignores them.")
+        odds = None
 
-    cells, whole = _cells(mechanism, group), evidence.source == "own_rows"
+    def assign(rows: Rows) -> Array | None:
+        return None if cells is None else np.asarray(mechanism.assign(rows.features, rows.persons))
+
+    def sent(rows: Rows) -> Observed:
+        return Observed(publish(mechanism, group, rows), rows.labels[name], assign(rows))
+
+    whole = evidence.source == "own_rows"
     truth = evidence.scored.labels[name]
     target = Observed(public[name], truth, cells) if whole else sent(evidence.scored)
     auxiliary = evidence.auxiliary and Observed(evidence.auxiliary, evidence.auxiliary.labels[name])
@@ -88,37 +99,44 @@ def _release(
         others = Observed(table, table.labels[name])
         if thorough or cells is not None:
             wanted = [Observed(public[name], truth, cells), *([] if whole else [target])]
-            delivered, *rest = _predictions(mechanism, group, known, wanted)
+            delivered, *rest = _predictions(mechanism, group, known, assign(known), wanted)
             predictions = rest[0] if rest else delivered
 
-    counted = name in group.labels and cells is not None
-    classes = [int(secret.max()) + 1 for secret in known.labels[name].secrets]
-    limits = getattr(mechanism, "limits_", None)
+    extent: Extent = "counted" if name in group.labels and cells is not None else "file"
+    if not whole:  # labels made up for other people speak for the file only if it has cells
+        labelled = target.rows if cells is not None else evidence.scored
+        extent = "sample" if group.labels.keys() <= labelled.labels.keys() else "features"
     return Published(
         target=target,
-        raw=None if counted else Observed(evidence.scored, truth),
+        raw=None if extent == "counted" else Observed(evidence.scored, truth),
         others=others,
         auxiliary=auxiliary or None,
         queried=queried,
         unseen=unseen,
+        extent=extent,
         cross_fit=thorough or not auxiliary,
-        whole=whole,
-        counted=counted,
-        covers_labels=group.labels.keys() <= target.rows.labels.keys(),
         synthetic=mechanism.synthetic,
-        limits=() if limits is None else np.split(limits, np.cumsum(classes)[:-1]),
-        taught_classes=classes,
+        odds=odds,
+        taught_classes=[int(secret.max()) + 1 for secret in known.labels[name].secrets],
         predictions=predictions,
         public=public[name],
         cells=cells,
         delivered=delivered,
+        doubts=doubts,
     )
 
 
-def _cells(mechanism: Mechanism, rows: Rows) -> Array | None:
+def _checked_cells(mechanism: Mechanism, raw: Rows, public: Rows) -> tuple[Array | None, list[str]]:
+    """Each row's cell, unless the published rows are found to tell more than that."""
     if not mechanism.has_cells:
-        return None
-    return np.asarray(mechanism.assign(rows.features, rows.persons))
+        return None, []
+    cells = np.asarray(mechanism.assign(raw.features, raw.persons))
+    people = raw.one_each(np.random.default_rng(0))
+    labels = [codes for held in raw.labels.values() for codes in (*held.secrets, held.utility)]
+    made_up = [public.published] if mechanism.synthetic else []
+    if tell_more(cells, people, [raw.features, *labels], [public.features, *made_up]):
+        return None, [FALSE_CELLS]
+    return cells, []
 
 
 def _unreserved(published: Rows, group: Rows) -> Rows:
@@ -126,14 +144,14 @@ def _unreserved(published: Rows, group: Rows) -> Rows:
 
 
 def _predictions(
-    mechanism: Mechanism, group: Rows, known: Rows, wanted: Sequence[Observed]
+    mechanism: Mechanism, group: Rows, known: Rows, cells: Array | None, wanted: Sequence[Observed]
 ) -> list[Array]:
     """The utility label of published rows, learned from labelled rows sent the same way.
 
     So a prediction depends on the published row or its cell, and on nothing else of its person.
     """
     ends = np.cumsum([len(seen) for seen in wanted])[:-1]
-    if (cells := _cells(mechanism, known)) is not None:
+    if cells is not None:
         labels = known.labels[group.name].utility
         views = np.concatenate([seen.cells for seen in wanted if seen.cells is not None])
         return np.split(by_view(cells, labels, views, labels.max() + 1), ends)

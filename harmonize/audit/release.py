@@ -1,19 +1,24 @@
 """What the audit is given: a published table, the truth about it, and what an attacker may hold."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from harmonize.audit.analysts import MODELS
+from harmonize.common.metrics import odds_limits
 from harmonize.core.rows import Array, Labels, Rows
 
 MAX_ROWS = 50_000  # that an attack takes from any one source, or is scored on
 MAX_NUMBERS = 12_000_000  # in those rows, so that wide vectors fit in memory
 MIN_ROWS = 5_000  # however wide they are
 CHECKED_ROWS = 12_000  # where an exact count bounds the attacks, and they only check it
+
+# What is attacked: other people's rows sent the same way, without or with the labels that the file
+# publishes; or the file itself, whose count by cell may take the place of a certificate.
+Extent = Literal["features", "sample", "file", "counted"]
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,11 @@ class Release:
     auxiliary: Observed | None = None  # the attacker's own raw rows
     queried: Observed | None = None  # those rows after the mechanism
     unseen: Observed | None = None  # one row each of people whom the fit never saw, as published
+    extent: Extent = "sample"  # of `target`
     cross_fit: bool = False  # whether the attacker also learns from the rest of `target`
-    whole: bool = False  # whether `target` is the published file itself
-    counted: bool = False  # whether its own people are counted by cell, in place of a certificate
-    covers_labels: bool = True  # False if the file has labels that `target` lacks
-    synthetic: bool = False  # whether a row, with its labels, depends on its cell alone
-    position: Array | None = None  # of each row in the file, if no secret shuffled it
-    limits: Sequence[Array] = ()  # for each secret: base, least and greatest rates aimed at
+    synthetic: bool = False  # whether the labels are made up too, and so belong to the cell
+    also_seen: Mapping[str, Array] = field(default_factory=dict)  # of `target`, by further attacks
+    odds: float | None = None  # by which a cell is allowed to move a secret's odds
     taught_classes: Sequence[int] = ()  # of each secret, some of which these rows may lack
     predictions: Array | None = None  # of the utility label of `target`, as delivered
     confidence: float = 0.95  # of each certificate
@@ -58,7 +61,7 @@ class Release:
     @cached_property
     def scored(self) -> Array | slice:
         """The rows of `target` that are attacked: all of them, unless they are very many."""
-        return subsample(self.target.rows, CHECKED_ROWS if self.counted else MAX_ROWS)
+        return subsample(self.target.rows, CHECKED_ROWS if self.extent == "counted" else MAX_ROWS)
 
     @cached_property
     def classes(self) -> list[int]:
@@ -66,6 +69,15 @@ class Release:
         sources = filter(None, [self.target, self.others, self.auxiliary, self.unseen])
         sizes = [[secret.max() + 1 for secret in source.truth.secrets] for source in sources]
         return np.max([*sizes, self.taught_classes or sizes[0]], axis=0).tolist()
+
+    @cached_property
+    def limits(self) -> list[Array]:
+        """For each secret, if there are `odds`: its classes' base, least and greatest rates."""
+        secrets = zip(self.target.truth.secrets, self.classes, strict=True)
+        rates = [
+            np.bincount(secret, minlength=classes) / len(secret) for secret, classes in secrets
+        ]
+        return [odds_limits(rate, self.odds) for rate in rates] if self.odds else []
 
     def wants(self, *attacks: str) -> bool:
         return self.attacks is None or any(attack in self.attacks for attack in attacks)

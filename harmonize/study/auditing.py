@@ -9,32 +9,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonize.audit.attacks import ORDER
+from harmonize.audit.attacks import ORDER, WRITTEN
+from harmonize.audit.certificate import FALSE_CELLS, tell_more
 from harmonize.audit.evaluation import evaluate
 from harmonize.audit.publishing import own_predictions
 from harmonize.audit.release import Observed, Release
 from harmonize.common.errors import InputError
 from harmonize.common.files import atomic
-from harmonize.common.metrics import odds_limits
 from harmonize.common.threads import own_threads
 from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.dataset import MAX_CLASSES, Classes
 from harmonize.data.tables import Codec, ReadOptions, Table, match_name
+from harmonize.data.tables.options import ANY_TEXT
 from harmonize.data.tables.table import kind_of
-from harmonize.study import advice, figures
+from harmonize.study import advice, checks, figures
 from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import require_people
 from harmonize.study.labels import classify, parse_rule
-from harmonize.study.lineup import in_step, source_rows
+from harmonize.study.lineup import follows, in_step, source_rows
 from harmonize.study.manifest import MANIFEST
 from harmonize.study.output import require_free_report
-from harmonize.study.report import render, summary, write_report
+from harmonize.study.repeats import guess_persons
+from harmonize.study.report import render, stamp, summary, write_report
 from harmonize.study.sources import person_keys, read, require_column, summarize
 from harmonize.study.spec import Label, validated
 from harmonize.study.vectors import read_vectors
 
 MAX_NAMED = 60  # columns that are each tried alone, to say which one exposes people
+CHARACTERS = 32  # of a text or a date, each of which an attacker sees by itself
+UNCHECKED = (
+    "Nothing shows that row 1 of the release is row 1 of the truth, and so on: no column follows "
+    "its namesake (a serial number or a sort key does not count), or one is a shuffled copy. Rows "
+    "out of step would hide any leak. Give --rows, or a --utility that the release predicts."
+)
 
 Rule = str | Mapping[str, Any]
 
@@ -86,33 +94,58 @@ def audit_files(
     complete = np.min([codes for _, codes in labels], axis=0) >= 0
     seen = Observed(_as_rows(published.frame, persons), held, cells)[complete]
     require_people(seen.rows, "The release")
+    if persons is None:
+        real = Rows.of("", frame.drop(columns=[c.column for c, _ in secrets]), {"": held})[complete]
+        [real] = guess_persons({second: real}, warnings)
+        seen = replace(seen, rows=replace(seen.rows, persons=real.persons))
+    if seen.cells is not None:
+        raw = [pd.factorize(column, sort=True)[0][complete] for _, column in frame.items()]
+        people = seen.rows.one_each(np.random.default_rng(0))
+        if tell_more(seen.cells, people, raw, [seen.rows.features]):
+            seen, warnings = replace(seen, cells=None), [*warnings, FALSE_CELLS]
 
-    if (lined_up := in_step(published.frame, frame, sure=rows is not None)) is False:
-        warnings.append(
-            "No column of the release follows its namesake in the truth. If the rows are out of "
-            "step, every figure here understates the leak."
-        )
-    rates = [np.bincount(secret) / len(secret) for secret in seen.truth.secrets]
-    target = Release(
-        seen,
-        cross_fit=True,
-        whole=True,
-        synthetic=True,  # so that it is judged against guessing, and counted by `cell` alone
-        position=np.flatnonzero(complete),
-        limits=[odds_limits(rate, odds) for rate in rates] if odds else (),
-        attacks=["adaptive", ORDER],
-    )
-    basis = Assumptions(repeats=seen.rows.people < len(seen), unlike_rows=lined_up is False)
     with own_threads():
-        found = _judged(
-            target, [label for label, _ in secrets], useful[0] if useful else None, basis
+        chances = _predictions(seen, useful[0].column) if useful else None
+        predicted = chances is not None and any(
+            follows(pd.Series(chance), pd.Series(seen.truth.utility == code))
+            for code, chance in enumerate(chances.T)
         )
+        if not (lined_up := in_step(published.frame, frame, rows is not None, predicted)):
+            warnings.append(UNCHECKED)
+        also_seen = {
+            ORDER: np.column_stack([np.flatnonzero(complete) % k for k in (len(frame), 2, 3, 4, 5)])
+        }
+        if (written := _as_written(published)).size:
+            also_seen[WRITTEN] = np.hstack([seen.rows.features, written[complete]])
+        target = Release(
+            seen,
+            extent="file",
+            cross_fit=True,
+            synthetic=True,  # so that it is judged against guessing, and counted by `cell` alone
+            also_seen=also_seen,
+            odds=odds,
+            predictions=chances,
+            attacks=["adaptive", *also_seen],
+        )
+        basis = Assumptions(
+            repeats=seen.rows.people < len(seen),
+            people_guessed=persons is None and seen.rows.persons is not None,
+            unlike_rows=not lined_up,
+        )
+        found = _judged(target, [c for c, _ in secrets], useful[0] if useful else None, basis)
+    unused = set(true.frame) - {label.column for label, _ in labels}  # a note may quote values
+    quoted = {
+        first: published.without(checks.identifiers(published.frame, person)),
+        second: true.without(unused),
+    }
     files = {
-        name: summarize(table.frame) | {"notes": table.without(table.frame).notes}
+        name: summarize(table.frame) | {"notes": quoted[name].notes}
         for name, table in ((first, published), (second, true))
     }
     found["warnings"] += warnings
-    return Audit(figures.plain(found | {"files": files, "lined_up": lined_up, "odds": odds}))
+    return Audit(
+        figures.plain(stamp() | found | {"files": files, "lined_up": lined_up, "odds": odds})
+    )
 
 
 def _name(source: object, role: str) -> str:
@@ -122,7 +155,7 @@ def _name(source: object, role: str) -> str:
 def _read_release(release: Path | pd.DataFrame | Array, name: str) -> Table:
     if isinstance(release, np.ndarray) or (isinstance(release, Path) and release.suffix == ".npy"):
         return Table(read_vectors(release, name)[0])
-    return read(release, ReadOptions(), name)
+    return read(release, ReadOptions(missing=[ANY_TEXT]), name)
 
 
 def _label(
@@ -147,13 +180,8 @@ def _as_rows(table: pd.DataFrame, persons: Array | None) -> Rows:
         return Rows("", np.zeros((len(table), 1), np.float32), {}, persons, table)
     numbers = varying.select_dtypes(np.float32)
     blocks = [numbers.to_numpy(), varying.isna().loc[:, varying.isna().any()].to_numpy()]
-    if (
-        (rest := varying.drop(columns=list(numbers)))
-        .dropna(axis=1, how="all")
-        .nunique()
-        .gt(1)
-        .any()
-    ):
+    rest = varying.drop(columns=list(numbers))
+    if (rest.nunique() > 1).any():
         blocks.append(Codec.fit(rest, min_count=1).encode(rest))
     labels = {}
     for name, column in rest.items():
@@ -165,16 +193,41 @@ def _as_rows(table: pd.DataFrame, persons: Array | None) -> Rows:
     return Rows("", features, dict(list(labels.items())[:MAX_NAMED]), persons, table)
 
 
+def _as_written(table: Table) -> Array:
+    """What reading a cell throws away or buries: case, spelling, digits, and a date's parts."""
+    found = []
+    for name, cells in table.cells.items():
+        text, column = cells.astype("str").fillna("\0"), table.frame[name]
+        no_digits = text.str.replace(r"\d", "9", regex=True)
+        shape = no_digits.str.replace(r"\p{Lu}", "A", regex=True).str.replace(
+            r"\p{Ll}", "a", regex=True
+        )
+        views = [text.str.len(), text.str[-1:], no_digits, shape]
+        if text.nunique() <= MAX_CLASSES and text.nunique() == column.nunique(dropna=False):
+            continue  # each value has one spelling
+        if kind_of(column) != "numeric":
+            views += [
+                text,
+                *(text.str[i : i + 1] for i in range(min(text.str.len().max(), CHARACTERS))),
+            ]
+        if kind_of(column) == "date":
+            when = column.dt
+            views += [when.month, when.day, when.day_of_week, when.hour, when.minute, when.second]
+        found += [pd.factorize(view, sort=True)[0] for view in views if view.nunique() > 1]
+    return np.array(list({codes.tobytes(): codes for codes in found}.values()), np.float32).T
+
+
+def _predictions(seen: Observed, utility: str) -> Array:
+    """A release may hold this label itself, which is no prediction."""
+    if copy := match_name(utility, seen.rows.table.columns):
+        seen = replace(seen, rows=_as_rows(seen.rows.table.drop(columns=copy), seen.rows.persons))
+    return own_predictions(replace(seen, cells=None))
+
+
 def _judged(
     release: Release, secrets: Sequence[Classes], utility: Classes | None, basis: Assumptions
 ) -> figures.Json:
     seen, columns = release.target, list(release.target.rows.labels)
-    if utility:  # a release may hold this label itself, which is no prediction
-        copy = match_name(utility.column, seen.rows.table.columns)
-        rest = (
-            _as_rows(seen.rows.table.drop(columns=copy), seen.rows.persons) if copy else seen.rows
-        )
-        release = replace(release, predictions=own_predictions(Observed(rest, seen.truth)))
     found = evaluate({"release": release}, seed=0)["release"]
     limits: Sequence[Array | None] = release.limits or [None for _ in secrets]
     people = found.attacker_rows * seen.rows.people // len(seen)

@@ -118,8 +118,8 @@ def repeated_people(group: Rows, known: Rows, wanted: Interests) -> Iterator[str
             yield (
                 f"Group {group.name}: the number of rows does tell {secret.column!r}. People in "
                 f"the class {secret.names[means.idxmax()]!r} have {means.max():.1f} on average, "
-                f"and those in {secret.names[means.idxmin()]!r} have {means.min():.1f}. Keep one "
-                "row a person to hide that."
+                f"and those in {secret.names[means.idxmin()]!r} have {means.min():.1f}. To hide "
+                'that, set `person` and `one_row = "first"`.'
             )
 
 
@@ -146,8 +146,11 @@ def _shared_people(a: Rows, b: Rows) -> int:
     return len(np.intersect1d(a.persons, b.persons))
 
 
-def overlaps(groups: Mapping[str, Rows]) -> Iterator[str]:
-    """Refuse people in two groups that publish each other's labels. Warn about other repeats."""
+def overlaps(groups: Mapping[str, Rows], named: bool) -> Iterator[str]:
+    """Refuse people in two groups that publish each other's labels. Warn about other repeats.
+
+    Unless people are `named` by an identifier, equal rows are the only sign.
+    """
     for (first, a), (second, b) in combinations(groups.items(), 2):
         shared, apart = _shared_people(a, b), first in a.labels and second in b.labels
         if shared and not apart:
@@ -161,7 +164,7 @@ def overlaps(groups: Mapping[str, Rows]) -> Iterator[str]:
                 f"{shared:,} people are in both {first} and {second}. Whoever links their rows "
                 "across the two files learns more than either report says."
             )
-        found, many = (0, False) if apart or a.persons is not None else _twins(a, b)
+        found, many = (0, False) if apart or named else _twins(a, b)
         if many or (found and _too_detailed_to_meet(a, b)):
             yield (
                 f"{found:,} rows of {first} also appear in {second}, with every feature equal, "

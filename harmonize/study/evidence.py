@@ -17,7 +17,9 @@ class Assumptions:
     audit_file: Shift | None = None
     disputed: dict[str, str] = field(default_factory=dict)  # the audit file's labels, and why
     repeats: bool = False  # whether some person has several rows
+    people_guessed: bool = False  # from the rows, since nothing names them
     unlike_rows: bool = False  # the scored people have more or fewer rows, or may be out of step
+    weighted: bool = False  # whether the study has survey weights, which no figure of privacy uses
 
     @property
     def assumption_fails(self) -> bool:
@@ -29,18 +31,17 @@ def basis_of(inputs: Inputs, name: str) -> Assumptions:
     """Compare the group with every set of rows that its figures are borrowed from."""
     groups, evidence = inputs.split.groups, inputs.split.evidence[name]
     group, interests, seed = groups[name], inputs.dataset.interests, inputs.study.seed
-    repeats = group.people < len(group)
+    basis = Assumptions(
+        repeats=group.people < len(group),
+        people_guessed=group.persons is not None and inputs.study.person is None,
+        weighted=inputs.dataset.weight is not None,
+    )
     if interests[name].own_labels:
-        return Assumptions(repeats=repeats)
+        return basis
     each_has = (len(group) / group.people) / (len(evidence.scored) / evidence.scored.people)
     shift = tell_apart(group, inputs.known(name), interests, seed)
-    basis = Assumptions(
-        evidence.source,
-        own_labels=False,
-        groups=shift,
-        repeats=repeats,
-        unlike_rows=not 0.8 < each_has < 1.25,
-    )
+    basis = replace(basis, evidence=evidence.source, own_labels=False, groups=shift)
+    basis = replace(basis, unlike_rows=not 0.8 < each_has < 1.25)
     if (file := inputs.file_of(name, audit=True)) is None or (audit := evidence.unseen) is None:
         return basis
     disputed = {}

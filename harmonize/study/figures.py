@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonize.audit.evaluation import Skill
-from harmonize.common.metrics import Score
+from harmonize.audit.evaluation import Skill, twins
 from harmonize.study.advice import raw_skill
 from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
@@ -17,20 +16,14 @@ Json = dict[str, Any]
 
 
 def secret_figures(f: Finding) -> Json:
-    s, for_rows = f.secret, not (f.basis.repeats or f.basis.disputed)
-    scores = {
-        "strongest_attack": s.strongest_attack,
-        "majority": s.majority,
-        "labels_only": s.labels_only,
-        "floor": s.floor,
-        "allowed": s.allowed,
-        "exact": s.exact,
+    s, for_rows = f.secret, not (f.basis.repeats or f.basis.people_guessed or f.basis.disputed)
+    scores = s.scores | {
         "private_raw": f.raw,
         "certificate_features": f.features_bound if for_rows else None,
         "certificate_with_labels": f.bound if for_rows else None,
     }
     return {
-        **{key: value for name, score in scores.items() for key, value in _twins(name, score)},
+        **twins(scores),
         "strongest": s.strongest._asdict(),
         "strongest_balanced": s.strongest_balanced._asdict(),
         "attacks": {
@@ -43,6 +36,8 @@ def secret_figures(f: Finding) -> Json:
             for e in s.exposure
         ],
         "certificate": _certificate(f),
+        "worst_cell": s.worst_cell
+        and {"class": f.label.names[s.worst_cell.code], **asdict(s.worst_cell)},
         "classes": f.label.names,
         "aimed_at": f.limits,
         "cells": s.cells and asdict(s.cells),
@@ -75,7 +70,7 @@ def utility_figures(u: Usefulness) -> Json:
         "utility_analyst": ours.analyst,
         "utility_raw": raw_skill(u),
     }
-    figures = dict(_twins("utility_majority", ours.majority))
+    figures: Json = twins({"utility_majority": ours.majority})
     for name, skill in skills.items():
         keys = (name, f"{name}_balanced", f"{name}_weighted", f"{name}_auroc")
         figures |= zip(keys, skill or [None] * len(Skill._fields), strict=True)
@@ -89,10 +84,6 @@ def shift_figures(basis: Assumptions) -> Json:
         "disputed_labels": list(basis.disputed),
         "assumption_fails": basis.assumption_fails,
     }
-
-
-def _twins(key: str, score: Score | None) -> list[tuple[str, float | None]]:
-    return list(zip((key, f"{key}_balanced"), score or (None, None), strict=True))
 
 
 def plain(value: Any) -> Any:

@@ -31,18 +31,18 @@ class Finding:
 
     @property
     def covers_file(self) -> bool:
-        return self.synthetic or self.secret.labels_only is not None
+        return self.basis.own_labels or self.secret.labels_only is not None
 
     @property
     def bound(self) -> Score | None:
         """On every reader of a whole row of a random person, if the assumptions hold."""
         if self.basis.own_labels:
             return self.secret.exact
-        return found.bound if (found := self.secret.certificate_with_labels) else None
+        return self.secret.scores["certificate_with_labels"]
 
     @property
     def features_bound(self) -> Score | None:
-        return found.bound if (found := self.secret.certificate_features) else self.bound
+        return self.secret.scores["certificate_features"] or self.bound
 
     def through(self, exposed: Exposure) -> str | None:
         """What exposes these people, in words."""
@@ -52,6 +52,7 @@ class Finding:
             "labels": "the published labels together",
             "both": "the features with the published labels",
             "order": "the order of the rows",
+            "written": "the way the cells are written",
             "cell": "the published row",
             "features": "the features",
         }

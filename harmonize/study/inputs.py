@@ -20,6 +20,7 @@ from harmonize.data.tables import check_writable, match_name
 from harmonize.data.tables.spelling import counted, listing
 from harmonize.study import checks
 from harmonize.study.labels import classify
+from harmonize.study.repeats import guess_persons
 from harmonize.study.sources import File, columns_of, read_files, require_column
 from harmonize.study.spec import Study, load_study
 
@@ -67,6 +68,9 @@ def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
     columns = [*features, *filter(None, [weight])]
     entire = {file: _rows(file, columns, labels[file]) for file in files}
     rows = {file: _classified(entire[file]) for file in files}
+    if study.person is None:
+        guessed = guess_persons({file.name: rows[file] for file in files}, warnings)
+        rows = dict(zip(files, guessed, strict=True))
     published = [rows[file] for file in files if not file.is_audit]
     for file in files:
         if file.is_audit:
@@ -94,7 +98,7 @@ def load(source: str | PathLike[str] | Mapping[str, Any]) -> Inputs:
             "file. With an `audit_file` for every group they are all published."
         )
     parts = split(dataset, study.seed)
-    warnings += checks.overlaps(parts.groups)
+    warnings += checks.overlaps(parts.groups, named=study.person is not None)
     identifying = checks.identifiers(join(published).table[features], study.person)
     by_group = {name: entire[file] for file in files if not file.is_audit for name in file.groups}
     inputs = Inputs(study, dataset, parts, files, by_group, list(identifying), warnings)

@@ -1,22 +1,24 @@
 """Match the rows of anyone's release to the rows of the truth.
 
-Rows that are out of step look perfectly private, so every sign of that is an error.
+Rows that are out of step look perfectly private, so it takes evidence to call them lined up.
 """
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2_contingency
+from scipy.special import rel_entr
 
 from harmonize.common.errors import InputError
 from harmonize.common.metrics import counts_of
 from harmonize.core.rows import Array
 from harmonize.data.tables import ReadOptions, match_name
-from harmonize.data.tables.table import as_categorical, kind_of
-from harmonize.study.checks import LEVEL, binned
+from harmonize.data.tables.table import kind_of
+from harmonize.study.checks import binned
 from harmonize.study.sources import read
 
+LAGS = range(1, 13)  # rows by which the truth is moved, to see what agreement order alone gives
+CLEAR = 2.0  # the rise in the square root of the G statistic that shows rows to be in step
 SHUFFLED = (
     "Give --rows, a table whose column `source_row` has each published row's place in the truth, "
     "counted from 0. `harmonize run` writes one, as restricted/GROUP.rows.csv."
@@ -52,44 +54,60 @@ def source_rows(
     return places.to_numpy(np.int64), cells
 
 
-def in_step(release: pd.DataFrame, truth: pd.DataFrame, sure: bool) -> bool | None:
-    """Whether some column follows its namesake in the truth. None if they share no column.
+def in_step(release: pd.DataFrame, truth: pd.DataFrame, sure: bool, predicted: bool) -> bool | None:
+    """Whether a column follows its namesake in the truth, and none is a shuffled copy of it.
 
-    Where we are `sure` that one should, or the release is plainly a shuffled copy, it is an error.
+    A utility label that is `predicted` counts as such a column. None if nothing can be compared.
+    Where we are `sure` that one should follow, or all is plainly shuffled, it is an error.
     """
     pairs = [
         (column, truth[found])
         for name, column in release.items()
         if (found := match_name(str(name), truth.columns))
-        and min(column.nunique(), truth[found].nunique()) > 1
+        and not (_in_order(column) or _in_order(truth[found]))
     ]
-    if not pairs:
-        return None
-    if any(_related(*pair) < LEVEL / len(pairs) for pair in pairs):
-        return True
-    if sure or any(_values(ours).equals(_values(theirs)) for ours, theirs in pairs):
+    following = [follows(*pair) for pair in pairs]
+    shuffled = any(
+        _values(ours)
+        .sort_values(ignore_index=True)
+        .equals(_values(theirs).sort_values(ignore_index=True))
+        and (ours.nunique() > 2 or not sure)  # two classes may be equally common by chance
+        and (_values(ours).ne(_values(theirs)) & ours.notna()).mean() > (0.1 if kept else 0)
+        for (ours, theirs), kept in zip(pairs, following, strict=True)
+    )
+    if predicted or any(following):
+        return not shuffled
+    if shuffled or (sure and pairs):
         names = ", ".join(repr(column.name) for column, _ in pairs[:5])
         raise InputError(
             f"The rows do not line up: none of the columns that both files have ({names}) agrees "
             f"row for row, as if one were shuffled or sorted anew. {SHUFFLED}"
         )
-    return False
+    return False if pairs else None
 
 
-def _related(a: pd.Series, b: pd.Series) -> float:
-    """The p-value of independence, on a few ranges or groups of categories."""
+def follows(ours: pd.Series, theirs: pd.Series) -> bool:
+    """Whether a column tells clearly more of its own row of `theirs` than of the rows nearby."""
 
     def codes(column: pd.Series) -> Array:
         found = binned(column, 5)
         return np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found] % 5
 
-    counts = counts_of(codes(a), codes(b))
-    expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
-    kept = counts[expected.min(1) >= 2] if (expected.min(1) >= 2).sum() > 1 else counts
-    kept = kept[:, kept.any(0)]
-    return float(chi2_contingency(kept, lambda_="log-likelihood").pvalue)
+    def dependence(counts: Array) -> float:
+        expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
+        return abs(2 * rel_entr(counts, expected).sum()) ** 0.5
+
+    a, b = codes(ours), codes(theirs)
+    nearby = max(dependence(counts_of(a, np.roll(b, k))) for lag in LAGS for k in (lag, -lag))
+    return dependence(counts_of(a, b)) > nearby + CLEAR
+
+
+def _in_order(column: pd.Series) -> bool:
+    """A serial number or a sort key, which agrees with its namesake however the rest is mixed."""
+    values, codes = _values(column).dropna(), pd.factorize(column, use_na_sentinel=False)[0]
+    in_runs = (np.diff(codes) >= 0).all() and codes.max() < len(codes) / 2
+    return in_runs or values.is_monotonic_increasing or values.is_monotonic_decreasing
 
 
 def _values(column: pd.Series) -> pd.Series:
-    column = as_categorical(column).astype("str") if kind_of(column) == "categorical" else column
-    return column.sort_values(ignore_index=True)
+    return column.astype("str") if kind_of(column) == "categorical" else column

@@ -11,13 +11,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
-from harmonize.audit.attacks import ATTACKS, ORDER
+from harmonize.audit.attacks import NEEDS
 from harmonize.data.tables.table import number_text
 from harmonize.study.overview import notes
 from harmonize.study.verdict import percent, round_up
 
 SENTENCES = ("headline", "attack", "exposure", "odds", "certificate")
-NEEDS = {name: attack.needs for name, attack in ATTACKS.items()} | {ORDER: "The order of the rows"}
 
 
 def summary(name: str, figures: Mapping[str, Any]) -> str:

@@ -120,6 +120,7 @@ def run_study(
         fitted = sharing.mechanisms[name]
         audit["groups"][name] = _figures(inputs, name, audit["groups"][name], found)
         audit["warnings"] += [f"Group {name}: {warning}" for warning in fitted.warnings_]
+        audit["warnings"] += [f"Group {name}: {doubt}" for doubt in found.release.doubts]
         audit["warnings"] += _cautions(name, found, audit["groups"][name]["unchanged_rows"])
         sanitizers[name] = sanitizer = Sanitizer.of(inputs, name, fitted)
         order = secret_order(len(groups[name]), secret + b"order of " + name.encode())

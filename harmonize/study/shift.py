@@ -44,7 +44,11 @@ def tell_apart(a: Rows, b: Rows, interests: Mapping[str, Interests], seed: int) 
     columns = {name: binned(column, 10) for name, column in rows.table.items()} | labels
     distances = pd.Series({name: _distance(codes, side) for name, codes in columns.items()})
     return Shift(
-        float(found), True, distances[distances > distances.max() / 4].nlargest(4).to_dict()
+        float(found),
+        True,
+        distances[distances > distances.max() / 4]
+        .sort_values(ascending=False, kind="stable")[:4]
+        .to_dict(),
     )
 
 

@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from harmonize.audit.attacks import ORDER
-from harmonize.audit.certificate import CellRates
+from harmonize.audit.attacks import ORDER, WRITTEN
 from harmonize.common.metrics import Score
-from harmonize.core.rows import Array
 from harmonize.study.findings import Finding
+from harmonize.study.labels import NOT_GIVEN
 
 MARGIN = 0.02  # an attack this close to the floor counts as no leak ...
 DOUBT = 0.05  # ... if its interval also ends this close
 GIVEN_AWAY = 1 / 3  # of the way from chance to certainty, at which the floor itself is a leak
+OVER = 1.2  # times the cap: a cell counted above that leaves the verdict in doubt
 FEW_PEOPLE, FEW_CLASS_ROWS = 500, 30
 SHOWN_CLASSES = 3  # the commonest; the report draws more
 LEVELS = ("none", "unsure", "leak")
@@ -41,7 +41,7 @@ def judge(f: Finding) -> Verdict:
 
 def worst(findings: Sequence[Finding]) -> Finding:
     """The secret with the gravest verdict and, among those, the one furthest above its line."""
-    return max(findings, key=lambda f: (LEVELS.index(judge(f).leak), _above(f, "value")))
+    return max(findings, key=lambda f: (LEVELS.index(judge(f).leak), _above(f)[0]))
 
 
 def round_up(bound: float) -> str:
@@ -61,9 +61,10 @@ def _at_most(score: Score) -> str:
     return f"{round_up(score.plain)} (balanced {round_up(score.balanced)})"
 
 
-def _above(f: Finding, end: str) -> float:
-    leaks = f.secret.strongest, f.secret.strongest_balanced
-    return max(getattr(leak, end) - line for leak, line in zip(leaks, f.line, strict=True))
+def _above(f: Finding) -> list[float]:
+    """How far above the line the strongest attack is, and the two ends of its interval."""
+    leaks = f.secret.strongest[:3], f.secret.strongest_balanced[:3]
+    return np.subtract(np.transpose(leaks), f.line).max(1).tolist()
 
 
 def _counted_above(f: Finding, less_luck: bool = False) -> float:
@@ -80,47 +81,81 @@ def _beaten(f: Finding, bound: Score) -> bool:
 
 
 def _headline(f: Finding) -> tuple[Level, str]:
-    s, name = f.secret, repr(f.label.column)
-    value, low, high = (_above(f, end) for end in ("value", "low", "high"))
-    beyond = " beyond what `odds` allows" if s.allowed else ""
-    line = "guessing does" if f.line == s.majority else "the published labels alone do"
-    line = "`odds` allows" if s.allowed else line
+    if leak := _leak(f):
+        return "leak", leak
+    if doubt := _doubt(f):
+        return "unsure", doubt
+    s = f.secret
+    where = "" if f.basis.evidence == "own_rows" else " and on other people like this group's"
+    return "none", (
+        f"On average{where}, no attack tried reads {f.label.column!r} from one row much better "
+        f"than {_line(f)} (balanced accuracy {s.strongest_balanced.value:.2f}, where guessing "
+        f"gives {s.majority.balanced:.2f})."
+    )
+
+
+def _line(f: Finding) -> str:
+    if f.secret.allowed:
+        return "`odds` allows"
+    return "guessing does" if f.line == f.secret.majority else "the published labels alone do"
+
+
+def _leak(f: Finding) -> str | None:
+    """What is sure to give the secret away."""
+    s, name, (_, low, _) = f.secret, repr(f.label.column), _above(f)
     if low > MARGIN and ORDER in (s.strongest.attack, s.strongest_balanced.attack):
-        return "leak", f"The order of the rows leaks {name}. Shuffle them."
+        return f"The order of the rows leaks {name}. Shuffle them."
+    if (
+        low > MARGIN
+        and WRITTEN in s.attacks
+        and s.attacks[WRITTEN].balanced > s.attacks["adaptive"].balanced + DOUBT
+    ):
+        return f"The way the cells are written leaks {name}: look at case, dates, gaps and digits."
     if low > MARGIN or _counted_above(f, less_luck=True) > MARGIN:
         what = "published rows" if f.synthetic else "sanitized features"
-        return "leak", f"The {what} leak {name}{beyond}."
+        return f"The {what} leak {name}{' beyond what `odds` allows' if s.allowed else ''}."
     if s.floor.balanced - s.majority.balanced > GIVEN_AWAY * (1 - s.majority.balanced):
-        return "leak", f"The labels published beside the features give much of {name} away."
+        return f"The labels published beside the features give much of {name} away."
     if sure := [exposed for exposed in s.exposure if exposed.sure]:
-        return "leak", f"Some people's {name} is exposed, through {f.through(sure[0])}."
+        return f"Some people's {name} is exposed, through {f.through(sure[0])}."
+    if s.worst_cell and s.worst_cell.surely_over:
+        return f"A cell moves the odds of {name} by more than `odds` allows."
+    return None
+
+
+def _doubt(f: Finding) -> str | None:
+    """Why finding no leak is not enough."""
+    s, name, (value, low, high) = f.secret, repr(f.label.column), _above(f)
     if f.basis.assumption_fails or f.basis.unlike_rows:
         why = "may be out of step" if f.basis.own_labels else "are unlike this group"
-        return "unsure", f"The leak of {name} is unknown: the audit's rows {why}."
+        return f"The leak of {name} is unknown: the audit's rows {why}."
+    if f.basis.people_guessed:
+        return f"The leak of {name} is unknown: people seem to repeat, and no `person` names them."
     if not f.covers_file and value <= MARGIN and high <= DOUBT:
-        return "unsure", f"No leak of {name} found in the features; the whole file is untested."
+        return f"No leak of {name} found in the features; the whole file is untested."
 
     for bound in filter(None, (s.exact, f.bound)):  # they settle what an interval leaves open
         if not _beaten(f, bound):
             high = min(high, max(b - line for b, line in zip(bound, f.line, strict=True)))
-    counted = s.exact is not None and high <= MARGIN
     few = f.attacker_people < FEW_PEOPLE or s.rarest_class_rows < FEW_CLASS_ROWS
-    if s.exact and f.basis.own_labels and not counted and (few or high > DOUBT or value > MARGIN):
-        return "unsure", (
-            f"Counted on this file, {name} can be read {_counted_above(f):.2f} better than "
-            f"{line}. Luck in small cells or rare classes may explain that: pool rare classes, or "
-            "use fewer `cells`."
+    settled = s.exact is not None and high <= MARGIN
+    if not settled and (few or high > DOUBT or value > MARGIN or not f.covers_file):
+        beyond = " beyond what `odds` allows" if s.allowed else ""
+        if s.exact and f.basis.own_labels:
+            return (
+                f"Counted on this file, {name} can be read {_counted_above(f):.2f} better than "
+                f"{_line(f)}. Luck in small cells or rare classes may explain that: pool rare "
+                "classes, or use fewer `cells`."
+            )
+        if few or (low <= 0 and high > DOUBT):
+            return f"There are too few rows to tell whether {name} leaks{beyond}."
+        return f"The sanitized features may leak {name}{beyond}."
+    if f.basis.own_labels and (cell := s.worst_cell) and cell.odds > OVER * (cell.cap or np.inf):
+        return (
+            f"On average {name} is within the `odds` of {cell.cap:g}, but one cell of this file "
+            f"has {cell.odds:.1f} times the odds. Pool rare classes, or use fewer `cells`."
         )
-    if not counted and (few or (low <= 0 and high > DOUBT)):
-        return "unsure", f"There are too few rows to tell whether {name} leaks{beyond}."
-    if not counted and (value > MARGIN or high > DOUBT or not f.covers_file):
-        return "unsure", f"The sanitized features may leak {name}{beyond}."
-    where = "" if f.basis.evidence == "own_rows" else ", on other people like this group's"
-    return "none", (
-        f"No attack tried reads {name} much better than {line}"
-        f"{where} (balanced accuracy {s.strongest_balanced.value:.2f}, where guessing gives "
-        f"{s.majority.balanced:.2f})."
-    )
+    return None
 
 
 def _attack(f: Finding) -> str:
@@ -137,6 +172,11 @@ def _attack(f: Finding) -> str:
         text += f". The raw features give {_both(f.raw)}"
     if s.exact and (f.basis.repeats or not f.basis.own_labels):
         text += f". Counted on this very file, the best rule for one row gets {_both(s.exact)}"
+    if NOT_GIVEN in f.label.names:
+        text += (
+            f". People with a gap are the class {NOT_GIVEN!r}: every figure covers that they gave "
+            "no answer, and none covers what they would have answered"
+        )
     if f.covers_file:
         return f"{text}."
     needed = "an `audit_file`" if f.basis.audit_key is None else f"them in `{f.basis.audit_key}`"
@@ -148,22 +188,29 @@ def _attack(f: Finding) -> str:
 
 
 def _exposure(f: Finding) -> str:
-    if not (found := [exposed for exposed in f.secret.exposure if exposed.precision]):
-        return "The attacks found nobody whose row makes a class three times as likely, in odds."
-    return " ".join(
+    found = [exposed for exposed in f.secret.exposure if exposed.precision]
+    text = " ".join(
         f"{'Exposed' if e.sure else 'Perhaps exposed'}: an attack on {f.through(e)} marks "
         f"{percent(e.share)} of the people as {f.label.names[e.code]!r}, and is right for "
         f"{percent(e.precision or 0)} of them where the base rate is {percent(e.base_rate)}. "
         f"That finds {percent(e.share_of_class)} of the class."
         for e in sorted(found, key=lambda e: (not e.sure, -e.share_of_class))[:3]
     )
+    text = text or "The attacks marked nobody at three times the odds of a class; others might."
+    if cell := f.secret.worst_cell:
+        text += (
+            f" The worst cell has {cell.odds:.1f} times the odds of {f.label.names[cell.code]!r}: "
+            f"{percent(cell.rate)} of its {cell.rows:,} labelled rows, against "
+            f"{percent(cell.base_rate)} of all."
+        )
+    return text
 
 
 def _odds(f: Finding) -> str | None:
     """What is only aimed at, apart from what is counted or certified."""
     if (limits := f.limits) is None:
         return None
-    shown = np.argsort(-limits[:, 0])[:SHOWN_CLASSES] if len(limits) > 2 else [1]
+    shown = np.argsort(-limits[:, 0], kind="stable")[:SHOWN_CLASSES] if len(limits) > 2 else [1]
     base, low, high = ([percent(rate) for rate in column] for column in limits.T)
     moves = (
         f"{f.label.names[c]!r} from {base[c]} to between {low[c]} and {high[c]}" for c in shown
@@ -172,28 +219,14 @@ def _odds(f: Finding) -> str | None:
         f"Aimed at, not proved: a published row moves the chance that {f.label.column!r} is "
         f"{'; '.join(moves)}."
     )
-    if (cells := f.secret.cells) is None or f.basis.assumption_fails:
-        return text
-    if f.basis.repeats and not f.basis.own_labels:
+    if (cells := f.secret.cells) is None or not (f.basis.own_labels or _certificate(f)[0]):
         return text
     low = [f"{floor(100 * rate)}%" for rate in np.nanmin(cells.low, axis=0)]
     high = [f"{ceil(100 * rate)}%" for rate in np.nanmax(cells.high, axis=0)]
     ranges = "; ".join(f"{f.label.names[c]!r} between {low[c]} and {high[c]}" for c in shown)
     if f.basis.own_labels:
-        return f"{text} Counted on this file, every cell has {ranges}.{_furthest(f, limits, cells)}"
+        return f"{text} Counted on this file, every cell has {ranges}."
     return f"{text} Certified with 95% confidence, {_condition(f)}: every cell has {ranges}."
-
-
-def _furthest(f: Finding, limits: Array, cells: CellRates) -> str:
-    """The sentence before names only common classes, and it is the rare ones that stray."""
-    rates = cells.rate[cells.rows >= FEW_CLASS_ROWS]
-    if len(limits) <= SHOWN_CLASSES or not len(rates):
-        return ""
-    c = int((rates.max(0) / limits[:, 0].clip(1e-9)).argmax())
-    return (
-        f" The class that a cell raises most is {f.label.names[c]!r}, from {percent(limits[c, 0])} "
-        f"to {percent(rates[:, c].max())}."
-    )
 
 
 def _condition(f: Finding) -> str:
@@ -215,13 +248,15 @@ def _certificate(f: Finding) -> tuple[bool, str]:
             f"{refusal}: the rows behind the certificate can be told apart from this group's, so "
             "its bound does not carry over."
         )
+    if f.basis.unlike_rows and f.basis.own_labels:
+        return False, f"{refusal}: its rows may be out of step with the truth."
     if _beaten(f, bound):
         return False, f"{refusal}: an attack beat the bound, so one of its assumptions fails."
-    if f.basis.repeats:
+    if f.basis.repeats or f.basis.people_guessed:
         return False, (
-            f"{refusal}: it holds several rows of one person. No bound is stated for rows, since "
-            "they can be linked, and the number of a person's rows can itself tell. For a "
-            "certificate, keep one row a person."
+            f"{refusal}: people {'seem to ' * f.basis.people_guessed}have several rows. These can "
+            "be linked, and the number of a person's rows can itself tell. For a certificate, set "
+            '`person` and `one_row = "first"`.'
         )
     claim = (
         f"with 95% confidence, and {_condition(f)}, no classifier of one "
@@ -233,7 +268,11 @@ def _certificate(f: Finding) -> tuple[bool, str]:
             "nothing else of its person, then by an exact count of this file the best possible "
             "rule has an average accuracy of "
         )
-    claim += f"{_at_most(bound)}.{_uninformative(bound, f.raw)}"
+    claim += f"{_at_most(bound)}.{_empty(bound, f.raw)}"
+    if f.basis.weighted:
+        claim += (
+            " That is about the people surveyed, each counted once, not the weighted population."
+        )
     if min(bound) >= 0.99:
         return False, f"{refusal}: the bound excludes nothing, since {claim}"
     if f.bound is None:
@@ -245,9 +284,9 @@ def _certificate(f: Finding) -> tuple[bool, str]:
     return True, f"Published file certified: {claim}"
 
 
-def _uninformative(bound: Score, raw: Score | None) -> str:
+def _empty(bound: Score, raw: Score | None) -> str:
     loose = [kind for i, kind in enumerate(Score._fields) if raw and bound[i] >= raw[i]]
     if not loose:
         return ""
     which = "That bound" if len(loose) > 1 else f"The bound on {loose[0]} accuracy"
-    return f" {which} is uninformative: the attacks read no more than that from the raw features."
+    return f" {which} is empty: the attacks read no more than that from the raw features."
