@@ -4,7 +4,7 @@ import html
 import os
 import re
 from collections.abc import Collection, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,18 +13,12 @@ import nbformat
 import papermill
 from joblib import effective_n_jobs
 from nbconvert import HTMLExporter
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 from traitlets.config import Config
 
 from harmonize.common.errors import InputError
 from harmonize.experiments.cache import write
-from harmonize.experiments.runner import HEARTBEAT
 
-STYLE = """<style>nav { font: 14px/2 sans-serif; padding: 8px 16px; border-bottom: 1px solid #ccc }
-nav a { margin-right: 14px; color: #0072b2 } body { max-width: 1100px; margin: auto !important }
-.jp-RenderedHTMLCommon table { table-layout: auto; margin-left: 0 }
-.jp-RenderedHTMLCommon :is(td, th) { text-align: left !important; max-width: none }
-</style>"""
 KERNEL = {
     "kernel_name": "python3",
     "config": Config({"KernelManager": {"transport_encryption": "auto"}}),
@@ -60,20 +54,11 @@ def render(
     sources: Sequence[Path], root: Path, pages: Path, jobs: int, without: Collection[str] = ()
 ) -> None:
     """Run each notebook on `root/results`, into the folders beside it and into `pages`."""
-    targets = {source: root.resolve() / "notebooks" / source.name for source in sources}
-    layout = "Notebooks: {n} of {total}, {elapsed} spent"
-    with (
-        ThreadPoolExecutor(effective_n_jobs(jobs)) as pool,
-        tqdm(total=len(targets), bar_format=layout, miniters=0) as bar,
-    ):
-        left = {pool.submit(execute, s, t, without, save=True) for s, t in targets.items()}
-        while left:
-            done, left = wait(left, HEARTBEAT, FIRST_EXCEPTION)
-            if error := next(filter(None, map(Future.exception, done)), None):
-                pool.shutdown(cancel_futures=True)
-                raise error
-            bar.update(len(done))
-    write_html(list(targets.values()), pages)
+    folder, layout = root.resolve() / "notebooks", "Notebooks: {n} of {total}, {elapsed} spent"
+    run = partial(execute, without=without, save=True)
+    targets = [folder / source.name for source in sources]
+    thread_map(run, sources, targets, max_workers=effective_n_jobs(jobs), bar_format=layout)
+    write_html(targets, pages)
 
 
 def write_html(notebooks: Sequence[Path], folder: Path) -> None:
@@ -82,14 +67,12 @@ def write_html(notebooks: Sequence[Path], folder: Path) -> None:
     titles = {stem: html.escape(nb.cells[0].source.split("\n")[0][2:]) for stem, nb in read.items()}
     links = [f'<a href="{stem}.html">{title}</a>' for stem, title in titles.items()]
     docs = quote(Path(os.path.relpath("docs", folder)).as_posix())
-    exporter = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True)
+    exporter = HTMLExporter(raw_template=Path(__file__).with_name("page.html").read_text("utf-8"))
     for stem, notebook in read.items():
-        page, _ = exporter.from_notebook_node(notebook, {"metadata": {"name": titles[stem]}})
-        page = re.sub(r"<script\b.*?</script>", "", page, flags=re.DOTALL)
+        about = {"metadata": {"name": titles[stem]}, "links": links}
+        page, _ = exporter.from_notebook_node(notebook, about)
         page = re.sub(r'href="(\w+)\.ipynb"', r'href="\1.html"', page)
-        page = page.replace('href="../docs/', f'href="{docs}/')
-        page = page.replace("<main>", f"{STYLE}<nav>{' '.join(links)}</nav><main>", 1)
-        write(folder / f"{stem}.html", page.encode())
+        write(folder / f"{stem}.html", page.replace('href="../docs/', f'href="{docs}/').encode())
     items = "".join(f"<li>{link}</li>" for link in links)
     head = '<!doctype html><meta charset="utf-8"><title>Harmonize</title>'
     write(folder / "index.html", f"{head}<h1>Harmonize</h1><ol>{items}</ol>".encode())

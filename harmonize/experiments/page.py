@@ -1,32 +1,31 @@
 """A notebook's first call: get its measurements, then show tables and figures of them."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-import matplotlib.pyplot as plt
 import pandas as pd
 from IPython import get_ipython
 from IPython.display import Image, Markdown, display
-from matplotlib.figure import Figure
 
 from harmonize.common.errors import InputError, choices
+from harmonize.common.metrics import IMBALANCE
 from harmonize.experiments import sources, tables
 from harmonize.experiments.cache import PACKAGE, Cache, write
-from harmonize.experiments.plan import STUDY_SEEDS, Size
+from harmonize.experiments.plan import STUDY_SEEDS, USUAL_STEPS, Size
 from harmonize.experiments.request import Request, named
 from harmonize.experiments.results import RECORD, Results
 from harmonize.experiments.runner import Runner
 
 
 class Page:
-    """`page["scores"]` is a result table, and empty if the run has no such rows.
+    """`page["scores"]` is a result table, sorted by all its columns, or empty if the run has none.
 
-    An argument that is left empty is as in the results under `root`. With `save`, tables and
-    figures are also written there.
+    An argument that is left empty is as in the results under `root`, and a knob that is None keeps
+    its tuned value. With `save`, tables and figures are also written under `root`.
     """
 
     def __init__(
@@ -38,11 +37,13 @@ class Page:
         rows: int | None = None,
         root: str | Path = "",
         save: bool = False,
+        **knobs: float | None,
     ) -> None:
         check_parameters(get_ipython().user_ns["In"] if get_ipython() else [])
         if not isinstance(save, bool):
             raise InputError(f"`save` must be True or False, not {save!r}.")
         self.root, self.save = Path(root) if root else find_root(), save
+        self.knobs = {name: value for name, value in knobs.items() if value is not None}
         stored = Results(self.root) if root or (self.root / "results" / RECORD).is_file() else None
         record = stored.record if stored else {"sources": named("census synthetic")}
         chosen, usual = named(datasets) or record["sources"], stored.size if stored else Size()
@@ -50,16 +51,26 @@ class Page:
             usual = Size(STUDY_SEEDS)
         size = Size(usual.seeds if seeds is None else seeds, rows or usual.rows, usual.steps)
         names = sources.names(mechanisms) or list(record.get("mechanisms", ()))
-        request = Request(chosen, names, size, measurements)
-        self._tables = request.answer(stored, Runner(Cache(self.root / ".cache/tasks")))
+        request = Request(chosen, names, size, measurements, knobs=self.knobs)
+        found = request.answer(stored, Runner(Cache(self.root / ".cache/tasks")))
+        self._tables = {k: t.sort_values(list(t), ignore_index=True) for k, t in found.items()}
         self.datasets = list(chosen)
         self.of_paper = [name for name in chosen if name in sources.PAPER_DATASETS]
         if measurements:
-            content = "".join(table.to_csv() for table in self._tables.values())
-            digest = hashlib.sha256(content.encode()).hexdigest()[:10]  # so nbval sees any change
-            people = f"{size.rows:,} people" if size.rows else "full size"
-            described = tables.text(" and ".join(chosen))
-            self.say(f"Results `{digest}`: {described}; {people}; seeds: {size.seeds}.")
+            self.balanced = self["balance"].eval(f"majority * classes > {IMBALANCE}").any()
+            self.measure = "balanced accuracy" if self.balanced else "accuracy"
+            self.say(self._banner(size))
+
+    def _banner(self, size: Size) -> str:
+        """What was run. Its checksum lets nbval see a change in any score."""
+        rows = pd.concat(pd.util.hash_pandas_object(t, index=False) for t in self._tables.values())
+        people = f"{size.rows:,} people" if size.rows else "all the people"
+        words = f"Results `{rows.sum() >> 24:010x}`: {tables.text(' and '.join(self.datasets))}; "
+        words += f"{people}; seeds: {size.seeds}."
+        if (steps := self["settings"]["steps"].min()) < USUAL_STEPS:
+            words += f" **A short run:** {steps:,.0f} of {USUAL_STEPS:,} steps are trained."
+        changes = (f"**You set** `{name} = {value}`." for name, value in self.knobs.items())
+        return " ".join([words, *changes])
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self._tables.get(name, pd.DataFrame())
@@ -73,31 +84,30 @@ class Page:
     def say(self, *paragraphs: str) -> None:
         display(Markdown("\n\n".join(paragraphs)))
 
+    def keep(self, path: str, content: bytes) -> None:
+        if self.save:
+            write(self.root / path, content)
+
     def table(self, name: str, table: pd.DataFrame, caption: str) -> None:
         self.say(tables.markdown(table), caption)
+        self.keep(f"results/tables/{name}.md", f"{tables.markdown(table)}\n{caption}\n".encode())
+        self.keep(f"results/tables/{name}.csv", tables.csv(table).encode())
+        self.keep(f"results/tables/{name}.tex", tables.latex(table).encode())
+
+    def figure(self, name: str, figure: Any, caption: str) -> None:
+        """Show a matplotlib figure. Its caption is also its alternative text."""
+        from matplotlib.pyplot import close  # slow to load, and some notebooks draw nothing
+
+        close(figure)
+        figure.draw_without_rendering()
+        figure.set_layout_engine(None)  # it is laid out now
+        png, pdf, box = BytesIO(), BytesIO(), figure.get_tightbbox().padded(0.1)
+        figure.savefig(png, format="png", dpi=110, bbox_inches=box, metadata={"Software": None})
         if self.save:
-            folder = self.root / "results/tables"
-            write(folder / f"{name}.md", f"{tables.markdown(table)}\n{caption}\n".encode())
-            write(folder / f"{name}.csv", tables.csv(table).encode())
-            write(folder / f"{name}.tex", tables.latex(table).encode())
-
-    def figure(self, name: str, figure: Figure, caption: str) -> None:
-        png, pdf = BytesIO(), BytesIO()
-        figure.savefig(png, format="png", dpi=110, metadata={"Software": None})
-        if self.save:
-            figure.set_layout_engine("none")  # it is laid out now
-            figure.savefig(pdf, format="pdf", dpi=200, metadata={"CreationDate": None})
-            write(self.root / f"figures/{name}.png", png.getvalue())
-            write(self.root / f"figures/{name}.pdf", pdf.getvalue())
-        plt.close(figure)
-        display(Image(png.getvalue(), alt=re.sub(r"[*`]", "", caption)))
-        self.say(caption)
-
-
-def recorded() -> Results | None:
-    """The example study that `make record` keeps in the checkout."""
-    folder = PACKAGE.parent / "results/own_data"
-    return Results(folder) if (folder / RECORD).is_file() else None
+            figure.savefig(pdf, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
+        self.keep(f"figures/{name}.png", png.getvalue())
+        self.keep(f"figures/{name}.pdf", pdf.getvalue())
+        display(Image(png.getvalue(), alt=re.sub(r"[*`]", "", caption)), Markdown(caption))
 
 
 def find_root() -> Path:

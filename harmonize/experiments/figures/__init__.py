@@ -1,1 +1,0 @@
-"""The figures: one palette, and the same colour for the same thing everywhere."""
