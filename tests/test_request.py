@@ -66,15 +66,15 @@ def lacking(plans):
 
 def test_a_changed_knob_trains_and_shows_what_it_trained_with(tmp_path):
     stored, runner = store(tmp_path, SMALL), Runner(Cache(tmp_path / "cache"), jobs=1)
-    found = replace(SMALL, knobs={"lambda_p": 0, "rounds": 1}).answer(stored, runner)
+    found = replace(SMALL, knobs={"lambda_p": 0, "rounds": 2}).answer(stored, runner)
     used = found["settings"].query("mechanism == 'alfr'").set_index("setting")
     assert used["lambda_p"].to_dict() == {"calibrated": 0, "literal": 0.2}
-    assert set(used["rounds"]) == {1} and set(used["steps"]) == {4}
+    assert set(used["rounds"]) == {2} and set(used["steps"]) == {4}
     assert set(found["scores"]["setting"]) == {"calibrated", "literal"}
 
 
 def test_a_knob_at_its_stored_value_trains_nothing(tmp_path, trained):
-    knobs = {"lambda_p": 0.5, "alpha": 1, "rounds": 2}
+    knobs = {"lambda_p": 0.5, "alpha": 1, "rounds": 1}
     replace(SMALL, knobs=knobs).answer(store(tmp_path, SMALL), None)
     assert not trained
 
@@ -103,6 +103,9 @@ def test_a_folder_without_settings_has_those_of_its_release(tmp_path, trained):
     used = used.set_index(["dataset", "setting"]).sort_index()
     assert list(used["lambda_p"]) == [3, 0.2, 0.5, 0.2] and not trained
     assert set(used["steps"]) == {ALFR().steps} == {plan.USUAL_STEPS}
+    assert set(used["rounds"]) == {2}
+    replace(request, knobs={"rounds": 1}).answer(Results(tmp_path), None)
+    assert lacking(trained) == {"alfr", "uae-pupet"}
 
 
 @pytest.mark.parametrize(
@@ -121,7 +124,8 @@ def test_bad_knobs_are_named(tmp_path, change, message):
 
 def test_a_subclass_of_alfr_gets_the_weights_steps_and_device():
     found = replace(SMALL, mechanisms=[MINE], device="cuda").plan("synthetic")
-    assert found.given[MINE] == {"lambda_p": 0.5, "lambda_u": 0.2, "steps": 4, "device": "cuda"}
+    weights = {"lambda_p": 0.5, "lambda_u": 0.2, "rounds": 1}
+    assert found.given[MINE] == weights | {"steps": 4, "device": "cuda"}
     assert {v.setting for v in found.depths(0) if v.mechanism == MINE} == {"calibrated", "literal"}
 
 

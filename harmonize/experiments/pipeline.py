@@ -20,6 +20,7 @@ from harmonize.experiments.plan import (
     LAMBDAS,
     RAW,
     SWEEP_SEEDS,
+    TRAINING_SEEDS,
     TUNED,
     Plan,
     Variant,
@@ -33,7 +34,7 @@ from harmonize.mechanisms import registry
 
 BLOCK = 13  # seeds trained as one stack; more are no faster
 FIRST_COLUMNS = ["dataset", "mechanism", "setting", "seed", "group", "label", "attack", "model"]
-SECONDS = {"counts": 1, "paper": 3, "aux": 6, "full": 10}  # to score a variant, roughly
+SECONDS = {"counts": 2, "paper": 3, "aux": 6, "full": 11}  # to score a variant, roughly
 
 
 def fitting(
@@ -49,8 +50,7 @@ def fitting(
     identity = (dataset.digest, name, own_code(type(mechanism)), mechanism.get_params(), extra)
     size = BLOCK if mechanism.iterative else 1
     for block in (seeds[start : start + size] for start in range(0, len(seeds), size)):
-        cost = 4 if mechanism.has_cells else 0.3
-        cost = mechanism.rounds * (3 + 2 * len(block)) if mechanism.iterative else cost
+        cost = mechanism.rounds * (3 + 2 * len(block)) if mechanism.iterative else 0.5
         stage = "training" if mechanism.iterative else "fitting"
         arguments = (dataset, mechanism, block, *extra)
         task = Task(function, arguments, (*identity, block), cost, stage=stage)
@@ -83,8 +83,8 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
         return seed, Task(function, (dataset, *rest), identity, cost, needs, stage)
 
     def of(measurement: str) -> Sequence[str]:
-        swept = measurement in ("information", "training")
-        seeds = plan.at_most(SWEEP_SEEDS) if swept else plan.side_seeds
+        most = {"information": SWEEP_SEEDS, "training": TRAINING_SEEDS}.get(measurement)
+        seeds = plan.at_most(most) if most else plan.side_seeds
         return plan.wanted.get(measurement, ()) if seed < seeds else ()
 
     for seed in range(plan.size.seeds):
@@ -94,7 +94,7 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
         if any(RAW.mechanism in names for names in plan.wanted.values()):
             yield task(describing.balance, 0.2, [])
         for name in of("information"):
-            yield task(describing.mutual_information, 1.2 * len(plan.sweep(name)), plan.sweep(name))
+            yield task(describing.mutual_information, 0.7 * len(plan.sweep(name)), plan.sweep(name))
         for name in of("training"):
             variants = [main_variant(name), *plan.experiments(name)]
             yield seed, Task(training.history, (), (), 0.1, {v: need(v) for v in variants})
@@ -120,7 +120,7 @@ def _cell_fits(plan: Plan, seed: int) -> Task:
     used = [(v, own_code(type(m)), m.get_params()) for v, m in built.items()]
     arguments = (plan.dataset, plan.first_seed + seed, built)
     identity = (plan.dataset.digest, plan.first_seed + seed, used)
-    return Task(training.fit_together, arguments, identity, 4 + len(built), stage="fitting")
+    return Task(training.fit_together, arguments, identity, 6 + 3 * len(built), stage="fitting")
 
 
 def _bundles(depths: Mapping[Variant, str]) -> Iterable[dict[Variant, str]]:

@@ -10,7 +10,7 @@ from harmonize.experiments.sources import is_a
 
 DEVELOPMENT_SEED = 1000  # settings are tuned on seeds from here up, and reported on those below
 SIDE_SEEDS = 3  # at most, and a third of all: for baselines, dials, fidelity, attackers' budgets
-SWEEP_SEEDS = 5  # for the sweep of λp and the experiments on training
+SWEEP_SEEDS, TRAINING_SEEDS = 3, 5  # for the sweep of λp, and for the experiments on training
 AUDIT_SEEDS = 10  # for our own mechanisms, and for the attacks that the paper did not try
 
 ADVERSARIAL = ("alfr", "uae-pupet")
@@ -32,6 +32,7 @@ KNOBS = ("alpha", "lambda_p", "lambda_u", "rounds")  # that a notebook may turn
 
 # Chosen on development seeds; docs/choices.md has the search. Other datasets try each of LAMBDAS.
 TUNED = {"census": {"lambda_p": 3.0}, "synthetic": {"lambda_p": 0.5, "lambda_u": 0.2}}
+ROUNDS = 1  # on those two, where later rounds are worse. Other datasets keep the best of two
 LAMBDAS = (0.1, 0.3, 1.0, 3.0, 10.0)
 FINE_LAMBDAS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)  # for Fig. 5
 DIALS = {"certified": ("budget", (0.0, 0.06)), "lookalike": ("odds", (1.1, 3.0))}
@@ -103,7 +104,8 @@ class Plan:
         """How many seeds a variant may be fitted on."""
         if variant.mechanism in BASELINES or variant in self.dial(variant.mechanism)[1:]:
             return self.side_seeds
-        return self.size.seeds if variant.setting in HEADLINE else self.at_most(SWEEP_SEEDS)
+        further = SWEEP_SEEDS if variant.setting.startswith("lambda") else TRAINING_SEEDS
+        return self.size.seeds if variant.setting in HEADLINE else self.at_most(further)
 
     def parameters(self, variant: Variant) -> dict[str, Any]:
         return parameters(variant.setting, self.given.get(variant.mechanism, {}))

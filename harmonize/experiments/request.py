@@ -69,7 +69,8 @@ class Request:
         """The parameters of a mechanism's main setting. A later source overrides an earlier."""
         if not plan.adversarial(mechanism):
             return own.get(mechanism, {})
-        found = TUNED.get(dataset, {}) | ({"steps": self.size.steps} if self.size.steps else {})
+        found = TUNED[dataset] | {"rounds": plan.ROUNDS} if dataset in TUNED else {}
+        found |= {"steps": self.size.steps} if self.size.steps else {}
         device = {} if self.device == "cpu" else {"device": self.device}
         return {**found, **own.get(mechanism, {}), **self.knobs, **device}
 
@@ -145,11 +146,13 @@ class Request:
             asked = {**TUNED.get(name, {}), **self.knobs}
             return asked.items() <= ran.get("calibrated", asked).items()
         given = study.given[mechanism] if study else self._given(name, mechanism, {})
+        # What a run chose for itself, unless it is given: a study's λp, and an old run's rounds.
+        chosen = {"lambda_p"} - set(given) if study else {"rounds"} - set(self.knobs)
+        free = {"device", *(chosen - set(then) if plan.adversarial(mechanism) else ())}
         for setting, used in (ran or {"default": then}).items():
             asked = plan.parameters(setting, given)
             now = json.loads(sources.described(mechanism, asked))
-            chosen = {"lambda_p"} - {*asked, *then} if plan.adversarial(mechanism) else set()
-            if any(now.get(k) != used.get(k) for k in {*used, *asked} - {"device", *chosen}):
+            if any(now.get(key) != used.get(key) for key in {*used, *asked} - free):
                 return False
         return sources.mechanism_code(mechanism) == stored.record["mechanisms"].get(mechanism, "")
 

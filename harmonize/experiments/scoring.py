@@ -1,6 +1,6 @@
 """Tasks that attack: the one evaluation, run on a seed's releases and laid out as tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from harmonize.audit.analysts import PAPER_MODELS
-from harmonize.audit.evaluation import Evaluation, evaluate
+from harmonize.audit.evaluation import Evaluation, evaluate, twins
 from harmonize.audit.publishing import Published, releases
 from harmonize.audit.release import Release
 from harmonize.common.metrics import counts_of, numbered
@@ -54,10 +54,10 @@ def score(
         scores.append(evaluation.scores.drop(columns="secret").assign(**names))
         if depth in ("counts", "full"):
             on_raw = evaluations[*key, "raw"].utility.analyst if (*key, "raw") in carried else None
-            given = mechanism.get_params()
+            dial = mechanism.dial if mechanism.has_cells else None
             summaries.append(names | _summary(evaluation, depth == "full") | {
                 "utility_on_raw": on_raw.plain if on_raw else np.nan,
-                "dial": given.get("budget", given.get("odds", np.nan)),
+                "dial": mechanism.get_params()[dial.parameter] if dial else np.nan,
                 "warnings": " ".join(mechanism.warnings_),
             })  # fmt: skip
             if (views := _views(release)) is not None:
@@ -72,25 +72,15 @@ def score(
 def _summary(evaluation: Evaluation, attacked: bool) -> dict[str, float]:
     """An evaluation's figures, each with its balanced twin. What was not measured is NaN."""
     [secret], utility = evaluation.secrets, evaluation.utility
-    whole, features = secret.certificate_with_labels, secret.certificate_features
-    pairs: dict[str, Sequence[float] | None] = {
+    found, skills = secret.scores, {"utility": utility.analyst, "delivered": utility.delivered}
+    scores = {
         "strongest": secret.strongest_attack if attacked else None,
-        "floor": secret.floor,
-        "majority": secret.majority,
-        "allowed": secret.allowed,
-        "exact": secret.exact,
-        "certificate": whole.bound if whole else None,
-        "certificate_features": features.bound if features else None,
-        "utility": utility.analyst and (utility.analyst.plain, utility.analyst.weighted),
-        "delivered": utility.delivered and (utility.delivered.plain, utility.delivered.weighted),
+        **{k: found[k] for k in ("floor", "majority", "allowed", "exact", "certificate_features")},
+        "certificate": found["certificate_with_labels"],
+        **{name: skill and (skill.plain, skill.weighted) for name, skill in skills.items()},
         "utility_majority": utility.majority,
     }
-    figures = {
-        name + twin: pair[i] if pair else np.nan
-        for name, pair in pairs.items()
-        for i, twin in enumerate(["", "_balanced"])
-    }
-    return figures | {
+    return twins(scores) | {
         "exposed": sum(entry.share for entry in secret.exposure) if attacked else np.nan,
         "attacker_rows": evaluation.attacker_rows,
         "furthest_view": np.nan,

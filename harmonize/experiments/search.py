@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from harmonize.experiments import paper, results, scoring, sources, tables, views
-from harmonize.experiments.cache import PACKAGE, write
+from harmonize.experiments.cache import write
 from harmonize.experiments.pipeline import fitting
-from harmonize.experiments.plan import ADVERSARIAL, DEVELOPMENT_SEED, TUNED, Size, Variant
+from harmonize.experiments.plan import ADVERSARIAL, DEVELOPMENT_SEED, ROUNDS, TUNED, Size, Variant
 from harmonize.experiments.runner import Runner, Task
 
 SEEDS, FULL = 3, Size()
@@ -39,8 +39,8 @@ CHANGES: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
     "training": [
         ("census", "uae-pupet", change)
         for change in (
-            {}, RAW_ROWS, {"lambda_u": 3.0}, {"width": 64}, {"latent": 6}, {"noise": 0.5},
-            {"steps": 500}, {"steps": 3000}, {"rate": 0.001, "critic_rate": 0.001},
+            {}, {"rounds": 2}, RAW_ROWS, {"lambda_u": 3.0}, {"width": 64}, {"latent": 6},
+            {"noise": 0.5}, {"steps": 500}, {"steps": 3000}, {"rate": 0.001, "critic_rate": 0.001},
         )
     ],
     "cells": [
@@ -57,7 +57,7 @@ HEADINGS = {"exact": "best possible", "certificate": "certificate", "delivered":
 
 
 def search(runner: Runner, size: Size = FULL) -> pd.DataFrame:
-    """Every change, with a row for each seed and group. Adversarial training runs one round."""
+    """Every change, with a row for each seed and group."""
     datasets = {name: sources.load(name, size.rows)[0] for name in TUNED}
     seeds, asked = range(DEVELOPMENT_SEED, DEVELOPMENT_SEED + min(SEEDS, size.seeds)), []
     for section, changes in CHANGES.items():
@@ -65,7 +65,7 @@ def search(runner: Runner, size: Size = FULL) -> pd.DataFrame:
             depth, parameters = "counts", dict(change)
             if mechanism in ADVERSARIAL:
                 short = {"steps": size.steps} if size.steps else {}
-                depth, parameters = "paper", TUNED[name] | {"rounds": 1} | change | short
+                depth, parameters = "paper", TUNED[name] | {"rounds": ROUNDS} | change | short
             dataset = replace(datasets[name], scaling=parameters.pop("scaling", "z-score"))
             variant = Variant(mechanism, "searched")
             for seed, fit in fitting(dataset, mechanism, parameters, seeds).items():
@@ -89,21 +89,14 @@ def _words(change: dict[str, Any]) -> str:
     return ", ".join(f"{k} = {v}" for k, v in shown.items()) or "no change"
 
 
-def section(found: pd.DataFrame, name: str) -> pd.DataFrame:
-    """One section's scores, indexed by release."""
-    rows = found[found["section"] == name].drop(columns="section")
-    return rows.set_index(views.RELEASE).dropna(axis=1, how="all")
-
-
-def table(scores: pd.DataFrame) -> pd.DataFrame:
-    """A section's means, with the paper's values above each mechanism that has them."""
-    ours = tables.by_variant(scores.rename(columns=HEADINGS), tables.plain)
-    return tables.beside_paper(ours, paper.TABLE_II)
-
-
 def blocks(found: pd.DataFrame) -> dict[str, str]:
-    """A table for each section, for docs/choices.md."""
-    return {name: tables.markdown(table(section(found, name))) for name in CHANGES}
+    """Each section's means for docs/choices.md, below the paper's values where it has some."""
+    made = {}
+    for name, rows in found.groupby("section", sort=False):
+        scores = rows.drop(columns="section").set_index(views.RELEASE).dropna(axis=1, how="all")
+        ours = tables.by_variant(scores.rename(columns=HEADINGS), tables.plain)
+        made[str(name)] = tables.markdown(tables.beside_paper(ours, paper.TABLE_II))
+    return made
 
 
 def refresh(root: Path, runner: Runner) -> None:
@@ -111,10 +104,3 @@ def refresh(root: Path, runner: Runner) -> None:
     content, page = results.csv_bytes(search(runner)), root / "docs/choices.md"
     write(root / "results/search.csv", content)
     write(page, tables.fill(page.read_text("utf-8"), blocks(results.read_csv(content))).encode())
-
-
-def stored() -> pd.DataFrame:
-    """The recorded search's readings of the paper; none if there is no such record."""
-    path = PACKAGE.parent / "results/search.csv"
-    found = results.read_csv(path.read_bytes()) if path.is_file() else pd.DataFrame()
-    return section(found, "readings") if "section" in found else pd.DataFrame()
