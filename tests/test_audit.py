@@ -12,7 +12,7 @@ from harmonize.audit.certificate import allowed, cell_rates
 from harmonize.audit.evaluation import evaluate
 from harmonize.audit.exposure import by_view, exposure
 from harmonize.audit.release import Observed, Release
-from harmonize.common.metrics import accuracies, auroc, best_rule, odds_limits, retained, tradeoff
+from harmonize.common.metrics import accuracies, auroc, best_rule, odds_limits
 from harmonize.core.rows import Labels, Rows
 
 N = 1500
@@ -192,8 +192,3 @@ def test_metrics_agree_with_scikit_learn(classes):
     )
     renamed = accuracies(truth, (shares.argmax(1) + 1) % classes)
     assert renamed["leak"] == pytest.approx(found["leak"]) and found["leak"] >= found["accuracy"]
-
-
-def test_tradeoff_metrics_by_hand():
-    m_p, m_u = retained(0.6, 0.9), retained(0.8, 0.9)
-    assert (m_p, m_u, tradeoff(m_p, m_u)) == pytest.approx((0.25, 0.75, 0.25 / 0.7501))

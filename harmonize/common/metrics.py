@@ -1,15 +1,12 @@
-"""Scores of predictions, and the paper's tradeoff metrics."""
+"""Scores of predictions."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.stats import beta
 
 from harmonize.core.rows import Array
 
-Number = TypeVar("Number", float, pd.Series)
-DELTA = 0.0001
 PAPER_MODELS = ("logistic", "forest", "xgboost", "mlp")
 IMBALANCE = 1.25  # the ratio of class sizes from which class-weighted models are fitted afresh
 
@@ -90,13 +87,3 @@ def accuracies(truth: Array, predicted: Array) -> dict[str, float]:
         "leak": float(counts.max(1).sum() / len(truth)),
         "leak_balanced": float(recalls.max(1).sum()),
     }
-
-
-def retained(after: Number, before: Number, chance: Number | float = 0.5) -> Number:
-    """M_p or M_u (equations 1 and 2): the share of the edge over chance that is left."""
-    return (after - chance) / (before - chance)
-
-
-def tradeoff(m_p: Number, m_u: Number) -> Number:
-    """T (equation 3). Lower is better."""
-    return m_p / (DELTA + m_u)
