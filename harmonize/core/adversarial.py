@@ -22,6 +22,9 @@ MOMENTUM = 0.5  # of Adam; more would make the two players overshoot each other
 POOL = 8191  # rows of noise for training, reused: fresh draws would take a tenth of the time
 LOG_EVERY = 50
 STACK, GPU_STACK = 13, 64  # copies trained together; more would outgrow the processor's cache
+# For the leaderboard, from development seeds: against its attacker, a code of one number does best.
+NARROW = {"latent": 1, "alpha": 0.02, "rate": 0.002, "batch": 128, "steps": 1000}
+NARROW |= {"rounds": 1, "from_releases": False}
 
 
 @dataclass(repr=False, eq=False)
@@ -35,7 +38,7 @@ class Adversarial(Mechanism):
     """
 
     iterative: ClassVar[bool] = True
-    dial = Dial("lambda_p", (30.0, 10.0, 3.0, 1.0, 0.3), {"rounds": 1, "from_releases": False})
+    dial = Dial("lambda_p", (20.0, 11.0, 6.0, 3.0, 1.2), NARROW)
     turns: ClassVar[dict[bool, Sequence[str]]]  # the networks that are updated, by the value of U
 
     alpha: float = 1.0
@@ -176,6 +179,7 @@ class UAEPUPET(Adversarial, name="uae-pupet"):
     """Mandal, Amariucai and Wei's noisy autoencoder: the generator, then both classifiers."""
 
     turns: ClassVar = {True: GENERATOR, False: ["adversary", "provider"]}
+    dial = Dial("lambda_p", (20.0, 11.0, 6.0, 3.0, 1.2), NARROW | {"noise": 1.0})
 
     noise: float = 0.1
 
