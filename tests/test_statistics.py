@@ -51,10 +51,10 @@ def test_intervals_cover_when_people_have_several_rows():
     for _ in range(300):
         x, noise = rng.standard_normal((2, 150))[:, persons]
         [slope] = least_squares(x[:, None], 2 * x + noise, persons)
-        covered += slope.low < 2 < slope.high
+        covered += slope["low"] < 2 < slope["high"]
     assert 0.91 < covered / 300 < 0.98
-    assert slope.value == pytest.approx(linregress(x, 2 * x + noise).slope)
-    assert np.isnan([e.value for e in least_squares(np.c_[x, x, x * 0], x, persons)]).all()
+    assert slope["value"] == pytest.approx(linregress(x, 2 * x + noise).slope)
+    assert np.isnan([e["value"] for e in least_squares(np.c_[x, x, x * 0], x, persons)]).all()
 
 
 def clinic(seed, n=1500):
@@ -74,8 +74,8 @@ def clinic(seed, n=1500):
     )
 
 
-def compared(before, after, persons=None, ill=None, **options):
-    codec = Codec.fit(before, persons)
+def compared(before, after, persons=None, ill=None, weight=None, rules=(), **options):
+    codec = replace(Codec.fit(before, persons), weight=weight, rules=rules)
 
     def rows(table, ill=None):
         ill = (table["age"] > 50).to_numpy(int) if ill is None else ill
@@ -104,18 +104,19 @@ def test_figures_are_the_tables_own():
     assert age.before.quantiles == pytest.approx([37.2, 43.3, 50, 56.7, 62.8], abs=1)
     assert age.distance == pytest.approx(0.197, abs=0.04)  # 2Φ(1/4) − 1
     assert town.before.shares == pytest.approx([0.25] * 4, abs=0.03)
-    pair = next(c for c in found.correlations if (c.first, c.second) == ("age", "pressure"))
-    assert pair.before == pytest.approx(0.5**0.5, abs=0.03)
-    slope = found.regression.coefficients[0]
-    assert slope.term == "age" and abs(slope.before.value) == pytest.approx(0.399, abs=0.03)  # φ(0)
+    pair = next(c for c in found.correlations if (c["first"], c["second"]) == ("age", "pressure"))
+    assert pair["before"] == pytest.approx(0.5**0.5, abs=0.03)
+    slope = found.regression["coefficients"][0]
+    assert slope["term"] == "age"
+    assert abs(slope["before"]["value"]) == pytest.approx(0.399, abs=0.03)  # φ(0)
     json.dumps(asdict(found))
 
 
 def test_a_model_that_does_not_carry_is_seen():
     table = clinic(0)
     [model] = compared(table, table, ill=(table["age"] <= 50).to_numpy(int)).carried
-    assert model.raw_to_raw.accuracy > 0.98
-    assert max(model.release_to_raw.accuracy, model.raw_to_release.auroc) < 0.02
+    assert model["raw_to_raw"]["accuracy"] > 0.98
+    assert max(model["release_to_raw"]["accuracy"], model["raw_to_release"]["auroc"]) < 0.02
 
 
 @pytest.mark.parametrize(
@@ -135,6 +136,42 @@ def test_a_model_that_does_not_carry_is_seen():
 def test_what_broke_is_named(change, sentence):
     table = clinic(0, 600)
     assert sentence in " ".join(compared(table, table.assign(**change)).problems)
+
+
+def test_rows_that_break_a_rule_are_counted_once_and_hidden_columns_are_left_alone():
+    table = clinic(0, 600).astype({"region": str})
+    spoiled = table.copy()
+    spoiled.loc[:6, "region"] = np.where(table["town"][:7] == "A", "R3", "R1")
+    spoiled.loc[5:9, "pressure"] = 0
+    spoiled.loc[10:20, "region"] = "(withheld)"
+    found = compared(table, spoiled, rules=("pressure > 1",))
+    assert found.broken == 10 and "<strong>10</strong> of 600" in page(found)
+    assert "5 published rows broke your rule “pressure > 1”." in found.problems
+    found = compared(table, spoiled.assign(pressure=table["pressure"]), hidden=["town"])
+    assert found.broken == 0 and "town" not in page(found)
+
+
+def test_an_order_is_still_checked_if_a_raw_row_slips():
+    table = clinic(0, 600).assign(left=lambda t: t["start"] + pd.Timedelta(days=3))
+    table.loc[0, "left"] -= pd.Timedelta(days=9)
+    found = compared(table, table.assign(left=table["left"] - pd.Timedelta(days=9)))
+    assert "“left” precedes “start” in 100%" in " ".join(found.problems)
+
+
+def test_weighted_shares_and_means_stand_beside_the_plain_ones():
+    table = clinic(0, 400).assign(code=np.arange(400) % 4 // 3, w=lambda t: 1 + 8.0 * t["code"])
+    found = compared(table, table.assign(w=1.0), weight="w")
+    code = next(column for column in found.columns if column.name == "code")
+    assert code.categories == ["0", "1"] and code.before.shares == (0.75, 0.25)
+    assert (code.before.weighted, code.after.weighted) == ((0.25, 0.75, 0.75), (0.75, 0.25, 0.25))
+    assert "25.0% → 75.0%" in page(found) and "0.75 → 0.25" in page(found)
+
+
+def test_a_persons_unchanging_columns_are_a_copy():
+    persons = np.repeat(np.arange(100), 4)
+    table = clinic(0, 100).iloc[persons].assign(pressure=clinic(1, 400)["pressure"].to_numpy())
+    assert compared(table, table.assign(pressure=120.0), persons).copies.published == 1
+    assert compared(table, table.assign(pressure=120.0)).copies.published == 0
 
 
 def test_no_single_persons_value_is_shown():

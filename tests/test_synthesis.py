@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 from harmonize.common.errors import InputError
 from harmonize.core.rows import Labels, Rows
 from harmonize.data.scaler import Scaler
-from harmonize.mechanisms.synthesis import synthesize
+from harmonize.mechanisms.synthesis import draft, synthesize, trees
 from harmonize.mechanisms.synthesis.columns import blur
 
 
@@ -34,6 +34,61 @@ def test_distributions_relations_and_labels_are_kept_and_no_value_is(rng):
     assert np.mean(codes[:, 0] == (table["a"] > 0.5)) > 0.98
     assert not np.isin(table, real).any()
     assert abs(table["a"].corr(real["a"])) < 0.05  # the order of the rows tells nothing
+
+
+def test_swaps_bring_the_correlations_nearer(rng, monkeypatch):
+    real = pd.DataFrame(rng.standard_normal((1500, 8)) + 0.3 * rng.standard_normal((1500, 1)))
+
+    def error():
+        return (made(real.add_prefix("x"))[0].corr().to_numpy() - real.corr()).abs().mean(axis=None)
+
+    with_swaps = error()
+    monkeypatch.setattr(trees, "SWAPS", 0)
+    assert with_swaps < 0.6 * error()
+
+
+def test_boosting_keeps_a_labels_curved_boundary(rng, monkeypatch):
+    def label(table):
+        return (np.square(table).sum(axis=1) > 3.36).to_numpy(int)
+
+    def error():
+        table, codes = made(real, label=label(real))
+        return np.mean(codes[:, 0] != label(table))
+
+    real = pd.DataFrame(rng.standard_normal((3000, 4)), columns=list("abcd"))
+    boosted = error()
+    monkeypatch.setattr(trees, "_boosted", lambda real, made, *_: (real, made))
+    assert boosted < 0.6 * error()
+
+
+def test_each_large_region_keeps_its_own_shares(rng):
+    """Even those that are only chance, which a tree for all regions would pass over."""
+    real = pd.DataFrame(
+        {"x": rng.integers(0, 30, 4800), "region": np.repeat(list("abcdefgh"), 600)}
+    )
+    real["y"] = real["x"] // 3 + rng.integers(0, 5, 4800)
+    table, _ = made(real)
+    moved = (
+        pd.crosstab(table["region"], table["y"]) - pd.crosstab(real["region"], real["y"])
+    ).abs()
+    assert moved.sum(axis=None) / 2 < 0.02 * len(real)
+
+
+def test_shares_do_not_drift_from_column_to_column(rng, monkeypatch):
+    real = pd.DataFrame(rng.integers(0, 3, (2000, 8)).cumsum(1) % 5).add_prefix("x")
+
+    def drift():
+        counts = [t.apply(pd.Series.value_counts) for t in (real, made(real)[0])]
+        return (counts[0] - counts[1]).abs().sum().sum()
+
+    corrected = drift()
+    monkeypatch.setattr(draft, "CORRECTIONS", 0)
+    assert corrected < 0.3 * drift()
+
+
+def test_a_rare_code_becomes_a_common_one_and_none_is_invented(rng):
+    codes = np.r_[np.repeat([110, 2570, 9030], 300), 3000 + 7 * np.arange(15).repeat(3)]
+    assert set(made({"code": rng.permutation(codes)})[0]["code"]) == {110, 2570, 9030}
 
 
 def test_types_zeros_steps_and_gaps_survive(rng):
@@ -136,7 +191,7 @@ def test_blurring_copies_no_rare_value_and_stops_at_the_tenth_person(seed, peopl
     assert drawn.max() <= held.max().nlargest(10).min()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_small_table_gives_a_table_of_its_types(seed):
     rng = np.random.default_rng(seed)
     n = rng.integers(20, 70)

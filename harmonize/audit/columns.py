@@ -11,6 +11,7 @@ from harmonize.audit.fidelity import ks_distance
 from harmonize.core.rows import Array
 from harmonize.data.crowd import CROWD, is_common
 from harmonize.data.rules import as_numbers
+from harmonize.data.tables.codes import FEW
 
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 SHOWN = 5  # categories of a column
@@ -52,7 +53,7 @@ class Summary:
     deviation: float = np.nan
     quantiles: tuple[float, ...] = ()
     shares: tuple[float, ...] = ()  # of `Compared.categories`
-    weighted: tuple[float, ...] = ()  # the mean, or the shares, under the survey weights
+    weighted: tuple[float, ...] = ()  # under the survey weights: those shares, then any mean
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Column:
     """A column's raw and published values as numbers, with NaN for a gap.
 
     A category is its place in `categories`, commonest first. All rare ones share the next number.
+    Numbers that take only a few whole values, as a survey's answers do, have `categories` too.
     """
 
     name: str
@@ -78,18 +80,21 @@ class Column:
     before: Array
     after: Array
     sides: tuple[Side, Side]
-    categories: list[str]
+    categories: dict[str, float]  # the number that stands for each
 
     @classmethod
     def of(cls, name: str, raw: Side, published: Side) -> "Column":
         before, after, sides = raw.table[name], published.table[name], (raw, published)
-        if before.dtype.kind in "iufM":
-            kind, unit = ("date", DAY) if before.dtype.kind == "M" else ("number", 1)
-            return cls(name, kind, as_numbers(before) / unit, as_numbers(after) / unit, sides, [])
         counts = before[is_common(before.to_numpy(), raw.persons)].value_counts(sort=False)
-        order = counts[counts > 0].sort_values(ascending=False, kind="stable").index
-        common = list(map(str, order))
-        return cls(name, "category", _places(before, common), _places(after, common), sides, common)
+        common = counts[counts > 0].sort_values(ascending=False, kind="stable").index
+        if before.dtype.kind == "M":
+            return cls(name, "date", as_numbers(before) / DAY, as_numbers(after) / DAY, sides, {})
+        if before.dtype.kind in "iuf":
+            few = before.nunique() <= FEW and not np.nansum(as_numbers(before) % 1)
+            codes = {f"{code:.0f}": code for code in common} if few else {}
+            return cls(name, "number", as_numbers(before), as_numbers(after), sides, codes)
+        places = {str(category): float(place) for place, category in enumerate(common)}
+        return cls(name, "category", _places(before, places), _places(after, places), sides, places)
 
     @cached_property
     def shown(self) -> bool:
@@ -106,7 +111,7 @@ class Column:
         the mean for a gap.
         """
         if self.kind == "category":
-            return f"{self.name} = {self.categories[0]}", self.before == 0, self.after == 0
+            return f"{self.name} = {next(iter(self.categories))}", self.before == 0, self.after == 0
         cut = map(Side.cut, self.sides, (self.before, self.after))
         before, after = (np.where(np.isnan(x), _mean(x), x) - _mean(self.before) for x in cut)
         scale = self.compared.before.deviation or 1
@@ -120,7 +125,7 @@ class Column:
         else:
             a, b = (x[~np.isnan(x)] for x in (self.before, self.after))
             distance = ks_distance(a, b) if len(a) and len(b) else np.nan
-        shown, centres = self.categories[:SHOWN], (self._centre(before), self._centre(after))
+        shown, centres = [*self.categories][:SHOWN], (self._centre(before), self._centre(after))
         return Compared(str(self.name), self.kind, distance, shown, before, after, centres)
 
     def shares(self, x: Array) -> Array:
@@ -130,14 +135,11 @@ class Column:
 
     def _summary(self, side: Side, x: Array) -> Summary:
         """A quantile is one person's value, so the mean of the ten people around it stands in."""
-        gaps = float(np.isnan(x).mean())
-        if self.kind == "category":
-            held = [x == place for place in range(len(self.categories[:SHOWN]))]
-            shares = tuple(float(rows.mean()) for rows in held)
+        gaps, held = float(np.isnan(x).mean()), [x == c for c in self.categories.values()][:SHOWN]
+        shares = tuple(float(rows.mean()) for rows in held)
+        if self.kind == "category" or not len(grid := side.grid(x := side.cut(x))):
             return Summary(gaps, shares=shares, weighted=side.weighted(*held))
-        if not len(grid := side.grid(x := side.cut(x))):
-            return Summary(gaps)
-        weighted, x = side.weighted(x), x[~np.isnan(x)]
+        weighted, x = side.weighted(*held, x), x[~np.isnan(x)]
         points = np.quantile(x, QUANTILES)
         middles = (grid.searchsorted(points) + grid.searchsorted(points, "right")) // 2
         starts = np.clip(middles - CROWD // 2, 0, len(grid) - CROWD)
@@ -146,7 +148,7 @@ class Column:
             float(round(q) if self.kind == "date" else f"{q:.4g}") for q in (x.mean(), *quantiles)
         )
         deviation = float(f"{x.std() if np.ptp(x) else 0:.4g}")
-        return Summary(gaps, mean, deviation, tuple(quantiles), weighted=weighted)
+        return Summary(gaps, mean, deviation, tuple(quantiles), shares, weighted)
 
     def _centre(self, summary: Summary) -> str:
         if not summary.quantiles:
@@ -157,10 +159,9 @@ class Column:
         return f"{median:,.10g}"
 
 
-def _places(column: pd.Series, common: list[str]) -> Array:
+def _places(column: pd.Series, places: dict[str, float]) -> Array:
     codes, names = pd.factorize(column)
-    place = {name: i for i, name in enumerate(common)}
-    return np.array([*(place.get(str(name), len(common)) for name in names), np.nan])[codes]
+    return np.array([*(places.get(str(name), len(places)) for name in names), np.nan])[codes]
 
 
 def _mean(x: Array) -> float:

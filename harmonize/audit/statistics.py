@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,54 +26,10 @@ PAIRS, TERMS = 10, 10  # correlations and coefficients that are shown
 MODEL_LABELS, MODEL_ROWS, MODEL_WIDTH = 3, 15_000, 40
 TREES = 80  # columns times trees in a round, beyond which a logistic model stands in for XGBoost
 Z = 1.96
+# What a model learns from and is scored on: 0 and 1 are the raw halves, 2 and 3 the published.
+WAYS = {"raw_to_raw": (0, 1), "release_to_raw": (2, 1), "raw_to_release": (0, 3)}
 
-
-@dataclass(frozen=True)
-class Correlation:
-    first: str
-    second: str
-    before: float
-    after: float
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A coefficient and its 95% interval. NaN if the table cannot tell it from the others."""
-
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Coefficient:
-    term: str
-    before: Estimate
-    after: Estimate
-
-
-@dataclass(frozen=True)
-class Regression:
-    outcome: str
-    coefficients: list[Coefficient]
-
-
-@dataclass(frozen=True)
-class Skill:
-    accuracy: float
-    auroc: float
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """A model for one published label, trained on one table and scored on other people's rows."""
-
-    label: str
-    model: str
-    majority: float
-    raw_to_raw: Skill
-    release_to_raw: Skill
-    raw_to_release: Skill
+Figures = dict[str, Any]  # one row of a table in the report, as it stands in audit.json
 
 
 @dataclass(frozen=True)
@@ -91,9 +48,9 @@ class Statistics:
     left_out: int  # columns that are hidden, too thinly filled, or too many
     fidelity: Fidelity
     columns: list[Compared]
-    correlations: list[Correlation]
-    regression: Regression | None
-    carried: list[Transfer]
+    correlations: list[Figures]
+    regression: Figures | None
+    carried: list[Figures]
     copies: Copies
     problems: list[str]
     broken: int  # published rows that break a rule
@@ -159,12 +116,15 @@ def compare(
     )
 
 
-def _notable(terms: Sequence[str], before: Array, after: Array) -> list[Correlation]:
+def _notable(terms: Sequence[str], before: Array, after: Array) -> list[Figures]:
     """The strongest correlations, then those that changed most."""
     i, j = np.triu_indices(len(terms), 1)
     a, b = before[i, j], after[i, j]
     chosen = pd.unique(np.r_[_largest_first(a)[: PAIRS // 2], _largest_first(a - b)])
-    return [Correlation(terms[i[k]], terms[j[k]], float(a[k]), float(b[k])) for k in chosen[:PAIRS]]
+    return [
+        {"first": terms[i[k]], "second": terms[j[k]], "before": float(a[k]), "after": float(b[k])}
+        for k in chosen[:PAIRS]
+    ]
 
 
 def _largest_first(x: Array) -> Array:
@@ -174,7 +134,7 @@ def _largest_first(x: Array) -> Array:
 
 def _regression(
     terms: Sequence[str], x: Array, y: Array, related: Array, sides: Sequence[Side]
-) -> Regression | None:
+) -> Figures | None:
     """The last column that varies, a utility label if there is one, on those most related to it."""
     varied = np.flatnonzero(related.diagonal() > 0)
     if len(varied) < 2:
@@ -187,26 +147,27 @@ def _regression(
             chosen.append(term)
     before = least_squares(x[:, chosen], x[:, outcome], sides[0].persons)
     after = least_squares(y[:, chosen], y[:, outcome], sides[1].persons)
-    return Regression(
-        terms[outcome], list(map(Coefficient, [terms[term] for term in chosen], before, after))
-    )
+    pairs = zip(chosen, before, after, strict=True)
+    coefficients = [{"term": terms[term], "before": a, "after": b} for term, a, b in pairs]
+    return {"outcome": terms[outcome], "coefficients": coefficients}
 
 
-def least_squares(x: Array, y: Array, persons: Array) -> list[Estimate]:
-    """Slopes with sandwich intervals, which allow for unequal variances and a person's rows."""
+def least_squares(x: Array, y: Array, persons: Array) -> list[Figures]:
+    """Slopes with 95% sandwich intervals, which allow for unequal variances and a person's rows."""
     x, y = x - x.mean(0), y - y.mean()
     inverse = np.linalg.pinv(x.T @ x, 1e-10, hermitian=True)
     slopes = inverse @ x.T @ y
     scores = pd.DataFrame(x * (y - x @ slopes)[:, None]).groupby(persons).sum().to_numpy()
     margins = Z * np.linalg.norm(scores @ inverse, axis=0)
     told_apart = np.isclose((inverse @ x.T @ x).diagonal(), 1, atol=1e-3) & (np.ptp(x, axis=0) > 0)
-    slopes[~told_apart] = np.nan
-    return list(map(Estimate, *np.array([slopes, slopes - margins, slopes + margins]).tolist()))
+    pairs = zip(np.where(told_apart, slopes, np.nan).tolist(), margins.tolist(), strict=True)
+    return [{"value": b, "low": b - margin, "high": b + margin} for b, margin in pairs]
 
 
 def _carried(
     raw: Rows, published: Rows, labels: Sequence[Classes], rng: np.random.Generator
-) -> list[Transfer]:
+) -> list[Figures]:
+    """For each label, a model trained on one table and scored on other people's rows."""
     held, order = raw.held_out(0.5, rng), rng.permutation(len(raw))
     learned, scored = order[~held[order]][:MODEL_ROWS], order[held[order]][:MODEL_ROWS]
     x = [side.features[rows] for side in (raw, published) for rows in (learned, scored)]
@@ -219,15 +180,12 @@ def _carried(
     fitter, carried = model.split()[0], []
     for i, label in chosen:
         y = [side.published[rows, i] for side in (raw, published) for rows in (learned, scored)]
-        ways = (0, 1), (2, 1), (0, 3)  # what is learned from, and what is scored
-        answers = predict([Problem(x[a], y[a], x[b]) for a, b in ways], 0, (fitter,))
-        skills = [
-            Skill(float(np.mean(answer[fitter].argmax(1) == y[b])), auroc(y[b], answer[fitter]))
-            for (_, b), answer in zip(ways, answers, strict=True)
-        ]
-        carried.append(
-            Transfer(label.column, model, float(np.bincount(y[1]).max() / len(y[1])), *skills)
-        )
+        answers = predict([Problem(x[a], y[a], x[b]) for a, b in WAYS.values()], 0, (fitter,))
+        majority = float(np.bincount(y[1]).max() / len(y[1]))
+        carried.append(found := {"label": label.column, "model": model, "majority": majority})
+        for (way, (_, b)), answer in zip(WAYS.items(), answers, strict=True):
+            accuracy = float(np.mean(answer[fitter].argmax(1) == y[b]))
+            found[way] = {"accuracy": accuracy, "auroc": auroc(y[b], answer[fitter])}
     return carried
 
 
@@ -237,9 +195,8 @@ def copies(raw: Rows, published: Rows, strangers: Rows | None) -> Copies:
     Where people repeat, it is also a copy to have the columns in which a person never changes.
     """
     persons = np.arange(len(raw)) if raw.persons is None else pd.factorize(raw.persons)[0]
-    steady = (raw.features == raw.features[np.unique(persons, return_index=True)[1][persons]]).all(
-        0
-    )
+    first = np.unique(persons, return_index=True)[1]
+    steady = (raw.features == raw.features[first[persons]]).all(0)
     factors = np.random.default_rng(0).integers(2**63, size=len(steady), dtype=np.uint64)
 
     def matches(rows: Rows, factors: Array) -> Array:

@@ -9,12 +9,10 @@ from harmonize.data.crowd import CROWD
 from harmonize.data.rules import given, learn
 from harmonize.data.tables.codec import codec_of
 from harmonize.data.vectors import is_vectors
-from harmonize.mechanisms.synthesis.columns import Categories, Column, column_of
+from harmonize.mechanisms.synthesis.columns import Categories, Column, Numbers
 from harmonize.mechanisms.synthesis.draft import Draft
-from harmonize.mechanisms.synthesis.trees import LEAF
+from harmonize.mechanisms.synthesis.trees import LEAF, turns
 from harmonize.mechanisms.synthesis.vectors import draw_vectors
-
-__all__ = ["synthesize"]
 
 
 def synthesize(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Array]:
@@ -30,33 +28,24 @@ def synthesize(rows: Rows, rng: np.random.Generator) -> tuple[pd.DataFrame, Arra
     labels = pd.DataFrame(rows.published).astype("category")  # named 0, 1 and so on
     table = rows.table.reset_index(drop=True).join(labels)
     rules = [*learn(table, persons), *given(codec.rules, rows.table).values()]
-    kept = _fair_share(persons, rng)
-    columns = {name: column_of(table[name].iloc[kept], persons[kept]) for name in table}
-
+    # Nobody gives more rows than the person with the tenth most.
+    kept = turns(persons, rng) < np.sort(np.bincount(persons))[-CROWD]
+    columns: dict[str, Column] = {
+        name: (Numbers if values.dtype.kind in "iufM" else Categories)(values[kept], persons[kept])
+        for name, values in table.items()
+    }
     draft = Draft(len(rows), rules, rng)
-    features = [name for name in rows.table if name != codec.weight]
-    features.sort(key=lambda name: _turn(columns[name], draft.depth(name)))
-    if features:  # the column with most strata, such as a region, leads
-        features.insert(0, features.pop(np.argmax([columns[n].strata.max() for n in features])))
-    for name in (*features, *labels, *filter(None, [codec.weight])):
+
+    def turn(name: str) -> tuple[float, ...]:
+        """A town before its region; then numbers: parts before a total, a start before an end."""
+        if isinstance(column := columns[name], Categories):
+            return False, -len(column.names)
+        parts = [len(total.columns) for total in draft.totals if total.columns[0] == name]
+        return True, max(parts, default=0), np.isnan(column.values).mean()
+
+    features = sorted((name for name in rows.table if name != codec.weight), key=turn)
+    lead = max(features, key=lambda name: columns[name].strata.max())
+    for name in dict.fromkeys([lead, *features, *labels, *filter(None, [codec.weight])]):
         draft.add(name, columns[name], label=name in labels)
     made = draft.finish()
     return made[list(rows.table)], made[list(labels)].to_numpy(np.int64)
-
-
-def _fair_share(persons: Array, rng: np.random.Generator) -> Array:
-    """The rows to learn from, shuffled. Nobody gives more of them than the tenth person does."""
-    counts = np.sort(np.bincount(persons))
-    most = min(counts[-CROWD], LEAF * np.median(counts))
-    rows = rng.permutation(len(persons))
-    return rows[pd.Series(rows).groupby(persons[rows]).cumcount() < most]
-
-
-def _turn(column: Column, depth: int) -> tuple[float, ...]:
-    """Categories first, a town before its region.
-
-    Then numbers: parts before their total, and a start before its open end.
-    """
-    if isinstance(column, Categories):
-        return False, -len(column.names)
-    return True, depth, np.isnan(column.values).mean()

@@ -1,7 +1,5 @@
 """A column as the generator sees it: numbers to learn from, and which of them may be published."""
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 
@@ -14,6 +12,7 @@ from harmonize.data.tables.codes import may_be_codes
 POOLED = 0.02  # of the rows: rare categories that fill more are published as WITHHELD
 STRATUM, STRATUM_SHARE = 500, 0.02  # the least people in a stratum, and their least share
 DIRECTIONS = 8  # in which the categories of a column are told apart
+BINS = 50  # of a column of numbers
 DATE_STEPS = (86_400, 3_600, 60, 1)  # seconds
 SECOND = np.timedelta64(1, "s")
 
@@ -46,9 +45,8 @@ def blur(
     high = grid.take(np.minimum(place + CROWD // 2, last), mode="clip")
     fresh = low + (high - low) * rng.random(len(x))
     short = (first >= last) | coded
-    fresh[short] = (
-        posts[np.searchsorted((posts[1:] + posts[:-1]) / 2, x[short])] if len(posts) else np.nan
-    )
+    nearest = np.searchsorted((posts[1:] + posts[:-1]) / 2, x[short])
+    fresh[short] = posts[nearest] if len(posts) else np.nan
     drawn[rare] = np.where(short, fresh, round_like(fresh, grid))
     return drawn
 
@@ -72,6 +70,8 @@ class Column:
     persons: Array
     usable: Array
     basis: Array  # the centred numbers that a tree for this column predicts
+    bins: Array  # each row's category or range of values, whose shares are to be kept
+    is_date, step = False, 1  # a date's step is in seconds
     strata: Array = np.zeros(1)  # each large category's number, from 1, and 0 for all the others
 
     def draw(self, donors: Array, rng: np.random.Generator) -> Array:
@@ -96,7 +96,7 @@ class Categories(Column):
         self.values, self.usable = np.where(codes < 0, np.nan, codes), is_common(codes, persons)
         if not self.usable.any():
             self.usable = codes == np.bincount(codes + 1).argmax() - 1
-        self.codes = codes + 1
+        self.codes = self.bins = codes + 1
         count = len(self.names) + 1
         sizes = np.bincount(self.codes[first_rows(persons, self.usable)], minlength=count)
         large = sizes >= max(STRATUM, STRATUM_SHARE * sizes.sum())
@@ -124,7 +124,7 @@ class Numbers(Column):
     """Numbers, or dates as seconds since 1970."""
 
     def __init__(self, column: pd.Series, persons: Array) -> None:
-        self.dtype, self.persons, self.step = column.dtype, persons, 1
+        self.dtype, self.persons = column.dtype, persons
         x, self.is_date = as_numbers(column), column.dtype.kind == "M"
         if self.is_date:
             self.step = next((s for s in DATE_STEPS if not np.nansum(x % s)), 1)
@@ -134,37 +134,31 @@ class Numbers(Column):
             common = is_common(x, persons)
         self.values, self.usable = x, common | ~np.isnan(x)
         self.coded = not self.is_date and may_be_codes(x) and (common & ~np.isnan(x)).any()
-
-    @cached_property
-    def ranks(self) -> Array:
-        """From 0 to 1, and −1 for a gap."""
-        return pd.Series(self.values).rank(pct=True).fillna(-1).to_numpy(np.float32)
-
-    @cached_property
-    def basis(self) -> Array:  # type: ignore[override]
-        """Ranks, which see the bulk; values, which see the tails; and gaps."""
-        gaps = np.isnan(self.values)
-        known = np.sort(self.values[~gaps]) if not gaps.all() else np.zeros(1)
+        self.ranks = pd.Series(x).rank(pct=True).fillna(-1).to_numpy(np.float32)  # −1 for a gap
+        self.bins = ((self.ranks + 1) * BINS).astype(int)
+        # A tree predicts ranks, which see the bulk; values, which see the tails; and gaps.
+        known = np.sort(x[~gaps]) if not (gaps := np.isnan(x)).all() else np.zeros(1)
         cut = min(CROWD, len(known)) - 1
-        x = np.where(gaps, np.median(known), self.values.clip(known[cut], known[-1 - cut]))
+        x = np.where(gaps, np.median(known), x.clip(known[cut], known[-1 - cut]))
         basis = np.column_stack([np.where(gaps, 0.5, self.ranks), x, gaps])
         basis = basis[:, np.ptp(basis, axis=0) > 0]
-        return ((basis - basis.mean(0)) / basis.std(0)).astype(np.float32)
+        self.basis = ((basis - basis.mean(0)) / basis.std(0)).astype(np.float32)
+
+    def less(self, drawn: Array, excess: Array) -> Array:
+        """Totals less their excess over their parts, wherever that value may be published."""
+        size = np.nanmax(np.abs([drawn, excess]), initial=1)
+        exact = (drawn - excess).round(12 - int(np.log10(size))) + 0.0
+        inside = (np.fmin.reduce(drawn) <= exact) & (exact <= np.fmax.reduce(drawn))
+        return np.where(np.isin(exact, drawn) if self.coded else inside, exact, drawn)
 
     def draw(self, donors: Array, rng: np.random.Generator) -> Array:
         return blur(self.values / self.step, self.persons, donors, rng, self.coded) * self.step
 
     def restore(self, values: Array) -> pd.Series:
         if not self.is_date:
-            return pd.Series(values if self.dtype.kind == "f" else values.round()).astype(
-                self.dtype
-            )
+            values = values if self.dtype.kind == "f" else values.round()
+            return pd.Series(values).astype(self.dtype)
         dates = pd.Series(np.datetime64(0, "s") + (values / self.step).round() * self.step * SECOND)
-        zone = getattr(self.dtype, "tz", None)
-        return dates.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward").astype(
-            self.dtype
-        )
-
-
-def column_of(column: pd.Series, persons: Array) -> Column:
-    return (Numbers if column.dtype.kind in "iufM" else Categories)(column, persons)
+        zone = self.dtype.tz if isinstance(self.dtype, pd.DatetimeTZDtype) else None
+        local = dates.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward")
+        return local.astype(self.dtype)

@@ -7,11 +7,12 @@ from harmonize.common.errors import InputError
 from harmonize.core.rows import Array
 from harmonize.data.rules import Comparison, Rule, Sheet, columns_in
 from harmonize.mechanisms.synthesis.columns import Column, Numbers
-from harmonize.mechanisms.synthesis.relations import add_up, after, starts_of
+from harmonize.mechanisms.synthesis.dates import after, starts_of
 from harmonize.mechanisms.synthesis.trees import choose_donors
 
 # For a row that breaks a rule: how many other donors it tries, and how far beyond its leaf.
 REDRAWS = ((16, 0), (32, 100), (64, 1000), (512, 2**40))
+CORRECTIONS = 2  # rounds in which a column's shares are brought back to the real ones
 
 
 class Draft:
@@ -23,34 +24,44 @@ class Draft:
         self.donors, self.values = dict[Column, Array](), dict[Column, Array]()
         self.failed = np.zeros(size, bool)
 
-    def depth(self, name: str) -> int:
-        """How many parts the column is a total of."""
-        return max((len(c.columns) for c in self.totals if c.columns[0] == name), default=0)
-
     def add(self, name: str, column: Column, label: bool) -> None:
         """Draw a column, and draw again for the rows in which it breaks a rule."""
         have, size = {*self.table, name}, len(self.table)
         rules = [rule for names, rule in self.rules if name in names and names <= have]
+        starts = starts_of(column, [c for c in self.values if c.is_date]) if column.is_date else []
+
+        def draw(rows: Array, donors: Array) -> Array:
+            drawn = column.draw(donors, self.rng)
+            for start in starts:
+                drawn = after(start, self.values[start][rows], column, drawn, donors, self.rng)
+            return drawn
+
+        def sheet(rows: Array, drawn: Array) -> Sheet:
+            table = self.table.iloc[rows].reset_index(drop=True)
+            return Sheet(table.join(column.restore(drawn).rename(name)))
+
+        def offer(rows: Array, others: Array) -> None:
+            """Let each of the rows take the first of its other donors that breaks no rule."""
+            fits = np.flatnonzero(~sheet(rows, drawn := draw(rows, others)).broken(rules))
+            rows, first = np.unique(rows[fits], return_index=True)
+            donors[rows], values[rows], wrong[rows] = others[fits[first]], drawn[fits[first]], False
+
         donors, leaves = choose_donors(column, self.donors, size, label, self.rng)
-        values = self._draw(column, donors, np.arange(size))
+        values = draw(everyone := np.arange(size), donors)
         for total in self.totals:
             if isinstance(column, Numbers) and name in total.columns and have >= {*total.columns}:
-                excess = self._sheet(name, column, values, np.arange(size)).difference(total)
-                values = add_up(column, values, excess * total.signs[total.columns.index(name)])
-        wrong = self._sheet(name, column, values, np.arange(size)).broken(rules)
-        for most, reach in REDRAWS:
-            if not len(rows := np.flatnonzero(wrong & ~self.failed)):
-                break
-            rows = np.repeat(rows, tries := min(most, max(4 * size, 50_000) // len(rows)))
-            others = leaves.near(rows, reach, self.rng)
-            fresh = self._draw(column, others, rows)
-            fits = ~self._sheet(name, column, fresh, rows).broken(rules).reshape(-1, tries)
-            first = (np.arange(len(fits)) * tries + fits.argmax(1))[fits.any(1)]
-            donors[rows[first]], values[rows[first]] = others[first], fresh[first]
-            wrong[rows[first]] = False
+                sign = total.signs[total.columns.index(name)]
+                values = column.less(values, sign * sheet(everyone, values).difference(total))
+        wrong = sheet(everyone, values).broken(rules)
+        for tries, reach in REDRAWS:
+            if len(rows := np.flatnonzero(wrong & ~self.failed)):
+                rows = np.repeat(rows, min(tries, max(4 * size, 50_000) // len(rows)))
+                offer(rows, leaves.near(rows, reach, self.rng))
+        for _ in range(CORRECTIONS):
+            offer(*leaves.even_out(column.bins, donors, self.rng))
         self.failed |= wrong
         self.donors[column], self.values[column] = donors, values
-        self.table = self.table.join(column.restore(values).rename(name))
+        self.table = sheet(everyone, values).table
 
     def finish(self) -> pd.DataFrame:
         """The table. A row that no donor could mend gives its place to another synthetic row."""
@@ -59,15 +70,3 @@ class Draft:
         rows, sound = np.arange(len(self.table)), np.flatnonzero(~self.failed)
         rows[self.failed] = np.resize(self.rng.permutation(sound), self.failed.sum())
         return self.table.iloc[rows].reset_index(drop=True)
-
-    def _draw(self, column: Column, donors: Array, rows: Array) -> Array:
-        values = column.draw(donors, self.rng)
-        if isinstance(column, Numbers) and column.is_date:
-            dates = [other for other in self.values if isinstance(other, Numbers) and other.is_date]
-            for start in starts_of(column, dates):
-                values = after(start, self.values[start][rows], column, values, donors, self.rng)
-        return values
-
-    def _sheet(self, name: str, column: Column, values: Array, rows: Array) -> Sheet:
-        table = self.table.iloc[rows].reset_index(drop=True)
-        return Sheet(table.join(column.restore(values).rename(name)))

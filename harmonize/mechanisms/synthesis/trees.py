@@ -34,9 +34,7 @@ class Leaves(NamedTuple):
     def deal(self, rng: np.random.Generator) -> Array:
         """A donor for each synthetic row. All of a leaf's are dealt before any repeats."""
         members = np.argsort(self.real + rng.random(len(self.real)) / 2, kind="stable")
-        sizes, order = np.bincount(self.real), rng.permutation(len(self.made))
-        turn = np.empty(len(order), int)
-        turn[order] = pd.Series(order).groupby(self.made[order]).cumcount()
+        sizes, turn = np.bincount(self.real), turns(self.made, rng)
         return self.usable[members[(sizes.cumsum() - sizes)[self.made] + turn % sizes[self.made]]]
 
     def near(self, rows: Array, reach: int, rng: np.random.Generator) -> Array:
@@ -45,6 +43,21 @@ class Leaves(NamedTuple):
         low, high = (self.real[members].searchsorted(self.made[rows], s) for s in ("left", "right"))
         places = rng.integers((low - reach).clip(0), (high + reach).clip(max=len(members)))
         return self.usable[members[places]]
+
+    def even_out(self, bins: Array, donors: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Rows whose bin has too many, and donors from their leaves whose bin has too few."""
+        real, made = (np.bincount(bins[r], minlength=bins.max() + 1) for r in (self.usable, donors))
+        surplus = (made - real * len(donors) / len(self.usable)).astype(int)
+        others = self.near(rows := np.arange(len(donors)), 0, rng)
+        rows = rows[(surplus[bins[donors]] > 0) & (surplus[bins[others]] < 0)]
+        for side in (bins[donors], bins[others]):
+            rows = rows[turns(side[rows], rng) < np.abs(surplus[side[rows]])]
+        return rows, others[rows]
+
+
+def turns(groups: Array, rng: np.random.Generator) -> Array:
+    """Each row's place in a random order of its group, counted from 0."""
+    return pd.Series(rng.random(len(groups))).groupby(groups).rank("first").to_numpy(int) - 1
 
 
 def choose_donors(

@@ -1,25 +1,18 @@
-"""Columns that follow from others, which leaves of twenty people would only approach."""
+"""Dates that follow others at a distance, which leaves of twenty people would only approach."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.random import Generator
 
 from harmonize.core.rows import Array
 from harmonize.data.crowd import CROWD
-from harmonize.mechanisms.synthesis.columns import Numbers, blur, first_rows
+from harmonize.mechanisms.synthesis.columns import Column, blur, first_rows
 
 PLACEHOLDER = 0.05  # of the rows: a date that more share, such as 9999-12-31, follows no other
 
 
-def add_up(column: Numbers, drawn: Array, excess: Array) -> Array:
-    """Totals that equal their parts' sum, wherever that is a value which may be published."""
-    size = np.nanmax(np.abs([drawn, excess]), initial=1)
-    exact = (drawn - excess).round(12 - int(np.log10(size))) + 0.0
-    inside = (np.fmin.reduce(drawn) <= exact) & (exact <= np.fmax.reduce(drawn))
-    return np.where(np.isin(exact, drawn) if column.coded else inside, exact, drawn)
-
-
-def starts_of(column: Numbers, dates: Sequence[Numbers]) -> list[Numbers]:
+def starts_of(column: Column, dates: Sequence[Column]) -> list[Column]:
     """The dates from which this one's distance varies less than it does itself, the best last."""
     own = _ordinary(column)
     limit = _spread(own, column.persons)
@@ -28,12 +21,7 @@ def starts_of(column: Numbers, dates: Sequence[Numbers]) -> list[Numbers]:
 
 
 def after(
-    start: Numbers,
-    starts: Array,
-    column: Numbers,
-    drawn: Array,
-    donors: Array,
-    rng: np.random.Generator,
+    start: Column, starts: Array, column: Column, drawn: Array, donors: Array, rng: Generator
 ) -> Array:
     """The synthetic start plus the donor's own span, blurred, wherever there are both.
 
@@ -50,13 +38,13 @@ def after(
     return moved
 
 
-def _placeholders(column: Numbers) -> Array:
+def _placeholders(column: Column) -> Array:
     """The first and the last date, if many rows share them."""
     ends = np.array([np.fmin.reduce(column.values), np.fmax.reduce(column.values)])
     return ends[(column.values == ends[:, None]).mean(1) > PLACEHOLDER]
 
 
-def _ordinary(column: Numbers) -> Array:
+def _ordinary(column: Column) -> Array:
     return np.where(np.isin(column.values, _placeholders(column)), np.nan, column.values)
 
 
