@@ -22,7 +22,7 @@ LEVELS = np.linspace(0, 1, 201)  # of the quantiles that a repair matches
 
 
 class Centres(Mechanism):
-    """A mechanism that publishes one row for each cell: the mean of the rows that it learned from."""
+    """A mechanism that publishes one row for each cell: the mean of the rows that fell in it."""
 
     def transform(self, X: Array, persons: Array | None = None) -> Array:
         return self.rows_[self.assign(X, persons)]
@@ -177,7 +177,7 @@ class Repair(Mechanism, name="repair"):
     """Feldman et al.'s geometric repair (KDD 2015), which gives the classes equal columns.
 
     A value keeps its rank within its secret class, and moves `strength` of the way to the median of
-    the classes' quantiles at that rank. The original is told each row's class; here it is predicted.
+    the classes' quantiles at that rank. The original knows each row's class; here it is predicted.
     """
 
     dial = Dial("strength", (1.0, 0.9, 0.75, 0.5, 0.25))

@@ -11,9 +11,9 @@ import pandas as pd
 from harmonize.audit.analysts import Answer, Problem, predict, round_scorer
 from harmonize.audit.attacks import one_hot
 from harmonize.audit.certificate import certify
+from harmonize.audit.certificate import tell_more
 from harmonize.audit.fidelity import distortion, marginal_error
-from harmonize.audit.publishing import CONFIDENCE
-from harmonize.common.metrics import accuracies
+from harmonize.common.metrics import accuracies, numbered
 from harmonize.core.mechanism import Mechanism
 from harmonize.core.rows import Array
 from harmonize.core.sharing import publish, share_many
@@ -51,9 +51,10 @@ def trial(
             times.append((time.process_time() - start) / sum(map(len, studies)))
             for (seed, parts), sharing in zip(splits.items(), sharings, strict=True):
                 for name, fitted in sharing.mechanisms.items():
-                    found = judge(fitted, parts, name, seed, full=seed not in development)
+                    keys = {"setting": setting, "seed": seed, "group": name}
+                    found = judge(fitted, parts, name, seed, full := seed not in development)
                     found["seconds"] += max(times[0], times[-1])
-                    rows.append({"setting": setting, "seed": seed, "group": name} | found)
+                    rows.append(keys | {"reported": full} | found)
     return pd.DataFrame(rows)
 
 
@@ -62,17 +63,15 @@ def judge(mechanism: Mechanism, parts: Split, name: str, seed: int, full: bool) 
     group, evidence, start = parts.groups[name], parts.evidence[name], time.process_time()
     assert (judges := evidence.unseen) is not None
     public, found = publish(mechanism, group), {"seconds": time.process_time() - start}
-    sent, known, truth = (
-        publish(mechanism, group, judges),
-        judges.labels[name],
-        evidence.scored.labels[name],
-    )
+    sent = publish(mechanism, group, judges)
+    known, truth = judges.labels[name], evidence.scored.labels[name]
     x = views = np.vstack([sent.features, public.features])  # the judges, then the group
-    if mechanism.has_cells:
-        cells = [mechanism.assign(rows.features) for rows in (judges, group)]
-        views = pd.factorize(np.concatenate(cells))[0][:, None].astype(np.float32)
+    if certifiable := mechanism.has_cells:
+        theirs, ours = (mechanism.assign(rows.features) for rows in (judges, group))
+        views = numbered(np.concatenate([theirs, ours]))[:, None].astype(np.float32)
+        certifiable = not tell_more(ours, np.arange(len(ours)), [group.features], [public.features])
     trees = [] if _few(x, len(judges)) else ["xgboost"]
-    network = [] if _few(views, len(judges)) else ["mlp"]
+    network = ["mlp"] if trees and not (certifiable and _few(views, len(judges))) else []
 
     def leak(*answers: Answer) -> float:
         guesses = (shares.argmax(1) for answer in answers for shares in answer.values())
@@ -90,17 +89,15 @@ def judge(mechanism: Mechanism, parts: Split, name: str, seed: int, full: bool) 
     whole |= _learn(np.hstack([views, labels]), known.private, seed, ["lookup"])
     whole |= {f"{a} and {b}": attacks[a] * alone[b] for a, b in product(attacks, alone)}  # Bayes
     found |= {"leak_whole": max(found["leak"], leak(alone, whole)), "floor": leak(alone)}
-    if mechanism.has_cells:
+    if certifiable:
         classes = max(known.private.max(), truth.private.max()) + 1
-        found["certificate"] = certify(
-            cells[0], known.private, None, classes, CONFIDENCE
-        ).balanced_accuracy
+        found["certificate"] = certify(theirs, known.private, None, classes).balanced_accuracy
 
     direction = np.random.default_rng(seed).standard_normal(x.shape[1])
-    theirs, ours = judges.features @ direction, group.features @ direction
-    sides = ((mixture > np.median(theirs)).astype(int) for mixture in (theirs, ours))
+    mixture = np.vstack([judges.features, group.features]) @ direction
+    taught, untold = np.split((mixture > np.median(mixture)).astype(int), [len(judges)])
     return found | {
-        "untold": _use(x, next(sides), next(sides), seed, ["logistic", "lookup"]),
+        "untold": _use(x, taught, untold, seed, ["logistic", "lookup"]),
         "distortion": distortion(group.features, public.features),
         "ks": marginal_error(group.features, public.features),
     }
@@ -112,9 +109,9 @@ def _few(views: Array, people: int) -> bool:
 
 
 def _learn(x: Array, labels: Array, seed: int, models: Sequence[str]) -> Answer:
-    """Learn from as many rows as have labels, with the classes weighted equally; predict the rest.
+    """Learn from the first rows, whose labels are given, and predict the rest.
 
-    The mean of the models that generalize is one more model.
+    Every class counts equally. The mean of the models that generalize is one more model.
     """
     [answer] = predict([Problem(x[: len(labels)], labels, x[len(labels) :], True)], seed, models)
     pooled = [shares for model, shares in answer.items() if model != "lookup"]

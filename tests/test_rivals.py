@@ -1,0 +1,110 @@
+"""Each rival against a value that can be worked out on paper."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load, save
+from scipy.stats import norm
+
+from harmonize.common.errors import InputError
+from harmonize.core.rows import Labels
+from harmonize.mechanisms.baselines import LEACE, DropColumns, PredictionOnly
+from harmonize.mechanisms.rivals import FARE, Microaggregation, Repair, Threshold
+from tests.cells import best_balanced, fitted, normal, signs
+from tests.helpers import rows_of
+
+
+def group(x, labels):
+    return rows_of("a", x, {"a": labels})
+
+
+@pytest.fixture(scope="module")
+def tied():
+    """The secret is the sign of x0, and the utility that of x0 + x1."""
+    x = normal(4000, 0, 2)
+    return group(x, signs(x @ [[1, 1], [0, 1]]))
+
+
+@pytest.mark.parametrize(("gamma", "column"), [(0.52, 0), (0.56, 1)])
+def test_fare_changes_its_split_where_the_gini_indices_say(gamma, column):
+    """Column 0 lowers the utility's index by 0.32 and the secret's by 0.2; column 1, by 0.08 and 0.
+
+    So they gain equally where (1 − γ)·0.24 = γ·0.2, at γ = 0.545.
+    """
+    place = np.arange(2000) % 1000
+    first = np.arange(2000) >= 1000
+    utility, private = first ^ (place < 100), first ^ (place >= 816)
+    second = utility ^ (place % 10 < 3)
+    x = np.column_stack([first, second]).astype(float)
+    tree = fitted(FARE(gamma=gamma, leaves=2), group(x, Labels(private * 1, utility * 1)))
+    assert tree.splits_.tolist() == [[0, column, 0]]
+    np.testing.assert_allclose(tree.transform(x)[0], x[x[:, column] == x[0, column]].mean(0))
+
+
+def test_fare_keeps_its_leaves_large_and_its_search_within_budget(tied):
+    labels = tied.labels["a"]
+    assert np.bincount(fitted(FARE(gamma=0.0), tied).assign(tied.features)).min() >= 100
+    cells = fitted(FARE(budget=0.04), tied).assign(tied.features)
+    assert best_balanced(cells, labels.private) < 0.55
+    assert best_balanced(cells, labels.utility) > 0.73  # the sign of x1 gives 0.75
+
+
+@pytest.mark.parametrize(("budget", "best"), [(0.0, 0.75), (0.1, 0.85), (0.3, 1.0)])
+def test_the_threshold_reaches_the_optimum(tied, budget, best):
+    """The labels differ for one person in four, so utility exceeds the leak by 0.25 at most."""
+    cells, labels = fitted(Threshold(budget), tied).assign(tied.features), tied.labels["a"]
+    assert best_balanced(cells, labels.private) == pytest.approx(min(0.5 + budget, 0.75), abs=0.015)
+    assert best_balanced(cells, labels.utility) == pytest.approx(best, abs=0.025)
+
+
+@pytest.mark.parametrize("strength", [1.0, 0.5])
+def test_repair_moves_two_normal_classes_to_their_barycentre(strength):
+    """That of N(−6, 1) and N(6, 2²) is N(0, 1.5²)."""
+    z, secret = norm.ppf(np.linspace(0.001, 0.999, 2000)), np.arange(2000) % 2
+    x = np.where(secret, 6 + 2 * z, z - 6)[:, None]
+    moved = fitted(Repair(strength), group(x, Labels(secret, secret))).transform(x)
+    expected = (1 - strength) * x[:, 0] + strength * 1.5 * z
+    np.testing.assert_allclose(moved[20:-20, 0], expected[20:-20], atol=0.03)
+
+
+def test_microaggregation_finds_the_groups_that_mdav_finds_by_hand():
+    x = np.array([[0.0], [1], [2], [10], [11], [12], [13], [30], [31], [35]])
+    own = group(x, Labels(np.arange(10) % 2, np.arange(10) % 2))
+    published = fitted(Microaggregation(3), own).transform(x)
+    assert published.ravel().tolist() == [1] * 3 + [11.5] * 4 + [32] * 3
+
+
+@pytest.mark.parametrize("k", [25, 700, 5000])
+def test_microaggregation_is_k_anonymous(tied, k):
+    published = fitted(Microaggregation(k), tied).transform(tied.features)
+    assert np.unique(published, axis=0, return_counts=True)[1].min() >= min(k, len(tied))
+
+
+def test_the_baselines_dials_do_what_they_say(tied):
+    x, labels = tied.features, tied.labels["a"]
+
+    def gap(rows):
+        return rows[labels.private == 1].mean(0) - rows[labels.private == 0].mean(0)
+
+    np.testing.assert_allclose(gap(fitted(LEACE(0.75), tied).transform(x)), gap(x) / 4, atol=1e-3)
+    assert (fitted(DropColumns(share=0.5), tied).transform(x) == x * [0, 1]).all()
+    guessed = fitted(PredictionOnly(random=0.4), tied).transform(x)[:, 1] > 0
+    assert (guessed == labels.utility).mean() == pytest.approx(0.6 + 0.4 / 2, abs=0.025)
+
+
+@pytest.mark.parametrize("kind", [FARE, Threshold, Repair, Microaggregation])
+def test_a_restored_rival_releases_the_same_rows_with_three_classes(kind):
+    x = normal(600, 1)
+    own = group(x, Labels(*np.digitize(x[:, :2], [-0.5, 0.5]).T))
+    fit = fitted(kind(), own)
+    again = fit.copy().restore(load(save(fit.state())))
+    np.testing.assert_array_equal(again.transform(x[:50]), fit.transform(x)[:50])
+    assert len(np.unique(fit.transform(x), axis=0)) >= 3
+
+
+@pytest.mark.parametrize(
+    ("rival", "key"),
+    [(FARE(gamma=2), "gamma"), (Threshold(-1), "budget"), (Microaggregation(0), "k")],
+)
+def test_bad_parameters_are_named(rival, key):
+    with pytest.raises(InputError, match=f"`{key}` of {rival.name}"):
+        rival.check_parameters()
