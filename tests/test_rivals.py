@@ -24,11 +24,11 @@ def tied():
     return group(x, signs(x @ [[1, 1], [0, 1]]))
 
 
-@pytest.mark.parametrize(("gamma", "column"), [(0.52, 0), (0.56, 1)])
+@pytest.mark.parametrize(("gamma", "column"), [(0.55, 0), (0.58, 1)])
 def test_fare_changes_its_split_where_the_gini_indices_say(gamma, column):
-    """Column 0 lowers the utility's index by 0.32 and the secret's by 0.2; column 1, by 0.08 and 0.
+    """Column 0 lowers the utility's index by 0.32 and the secret's by 0.2.
 
-    So they gain equally where (1 − γ)·0.24 = γ·0.2, at γ = 0.545.
+    For column 1 it is 0.08 and 0.015. They gain equally where (1 − γ)·0.24 = γ·0.185, at 0.565.
     """
     place = np.arange(2000) % 1000
     first = np.arange(2000) >= 1000

@@ -17,7 +17,6 @@ from harmonize.mechanisms.reuse import once
 
 GAMMAS = (0.999, 0.99, 0.97, 0.95, 0.92, 0.87, 0.8, 0.72, 0.65, 0.55, 0.4, 0.2)  # that FARE tries
 CUTS = 64  # quantiles of a column at which FARE may split it
-PRICES = np.tan(np.linspace(0, 1.5, 151))  # that the threshold tries
 LEVELS = np.linspace(0, 1, 201)  # of the quantiles that a repair matches
 
 
@@ -155,9 +154,12 @@ class Threshold(Centres, name="threshold"):
         favours /= len(chances) * self.private_rates_[:, None]  # each decision's rate, by class
         favours -= favours.mean(0)
         favours /= 2 * np.abs(favours).max() or 1
-        cost = secret @ favours
-        leaks = np.array([_edge((useful - price * cost).argmax(1), chances) for price in PRICES])
-        self.prices_ = PRICES[leaks.clip(self.budget).argmin()] * favours
+        cost, prices = secret @ favours, np.tan(np.linspace(0, 1.5, 21))
+        for _ in range(4):  # ever finer prices around the best
+            leaks = [_edge((useful - price * cost).argmax(1), chances) for price in prices]
+            best = int(np.maximum(leaks, self.budget).argmin())
+            self.prices_ = prices[best] * favours
+            prices = np.linspace(prices[max(best - 1, 0)], prices[min(best + 1, 20)], 21)
         return self._average(X, self.assign(X), useful.shape[1])
 
     def assign(self, X: Array, persons: Array | None = None) -> Array:

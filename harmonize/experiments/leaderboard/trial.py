@@ -10,8 +10,7 @@ import pandas as pd
 
 from harmonize.audit.analysts import Answer, Problem, predict, round_scorer
 from harmonize.audit.attacks import one_hot
-from harmonize.audit.certificate import certify
-from harmonize.audit.certificate import tell_more
+from harmonize.audit.certificate import certify, tell_more
 from harmonize.audit.fidelity import distortion, marginal_error
 from harmonize.common.metrics import accuracies, numbered
 from harmonize.core.mechanism import Mechanism
@@ -61,7 +60,8 @@ def trial(
 def judge(mechanism: Mechanism, parts: Split, name: str, seed: int, full: bool) -> dict[str, float]:
     """Attackers and analysts alike learn from the judges' rows, sent through the mechanism."""
     group, evidence, start = parts.groups[name], parts.evidence[name], time.process_time()
-    assert (judges := evidence.unseen) is not None
+    judges = evidence.unseen
+    assert judges is not None
     public, found = publish(mechanism, group), {"seconds": time.process_time() - start}
     sent = publish(mechanism, group, judges)
     known, truth = judges.labels[name], evidence.scored.labels[name]
