@@ -37,7 +37,13 @@ def said(call, *arguments, **keys):
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    study = {"mechanism": "lookalike", "file": people(), "missing": ["refused", "skipped"]}
+    table = people()
+    table.loc[0, "hours"] = "in prison"
+    study = {
+        "mechanism": "lookalike",
+        "file": table,
+        "missing": ["refused", "skipped", "in prison"],
+    }
     said(harmonize.run, study | GROUP)[0].save(folder := tmp_path_factory.mktemp("s") / "release")
     return folder
 
@@ -49,6 +55,10 @@ def test_gaps_are_published_as_written_and_about_as_often(release):
     for name, word in [("country", "NA"), ("hours", "refused"), ("hours", "skipped")]:
         share = (people()[name] == word).mean()
         assert (public[name] == word).mean() == pytest.approx(share, abs=0.05)
+
+
+def test_one_persons_word_for_a_gap_is_in_no_public_file(release):
+    assert not any("prison" in path.read_text("utf-8") for path in release.glob("public/*"))
 
 
 def test_no_code_is_invented(release):

@@ -178,7 +178,7 @@ def test_apply_refuses_what_it_cannot_do(out, tmp_path):
     with pytest.raises(InputError, match="damaged"):
         harmonize.apply(copy, PEOPLE, group="north")
     text = manifest.read_text()
-    for damaged in (text.replace('"median": ', '"median": 1', 1), text.replace(": 2,", ": 1,", 1)):
+    for damaged in (text.replace('"median": ', '"median": 1', 1), text.replace(": 3,", ": 1,", 1)):
         manifest.write_text(damaged)
         with pytest.raises(InputError, match="damaged"):
             harmonize.apply(copy, PEOPLE, group="south")

@@ -161,3 +161,9 @@ def test_the_cells_are_kept_as_written(path):
     path.write_text("a,b\nAsh ,1.50\nash,N/A\nAsh,2\n")
     cells = read_table(path).cells
     assert cells.to_dict("list") == {"a": ["Ash ", "ash", "Ash"], "b": ["1.50", "N/A", "2"]}
+
+
+@pytest.mark.parametrize("text", ["a,b\n－２７．５,1\n３,2\n", "```csv\na,b\n-27.5,1\n3,2\n```\n"])
+def test_numbers_as_they_are_typed_or_pasted(path, text):
+    path.write_text(text, "utf-8")
+    assert values(path) == [-27.5, 3]

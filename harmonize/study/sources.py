@@ -11,7 +11,9 @@ import pandas as pd
 
 from harmonize.common.errors import InputError, suggest
 from harmonize.core.rows import Array
-from harmonize.data.tables import ReadOptions, Table, align, codes, match_name, read_table, tidy
+from harmonize.data.crowd import CROWD
+from harmonize.data.tables import ReadOptions, Table, align, match_name, read_table, tidy
+from harmonize.data.tables.codes import are_codes, may_be_codes
 from harmonize.data.tables.gaps import KIND, kinds_of
 from harmonize.data.tables.spelling import listing
 from harmonize.data.tables.table import Legend, Note, as_categorical, kind_of
@@ -160,10 +162,11 @@ def _settle_codes(name: str, files: Sequence[File], typed: bool) -> None:
     if kind_of(files[0].table.frame[name]) != "numeric":
         return
     values = np.concatenate([file.table.frame[name] for file in files])
-    reading = codes.reading(values)
-    categories = not (typed or files[0].table.legends[name].clock) and codes.are_codes(values)
-    for file in files if reading else ():
-        file.summary["whole"][name] = "codes" if categories else reading
+    if np.isnan(values).all() or np.nansum(values % 1):
+        return
+    categories = not (typed or files[0].table.legends[name].clock) and are_codes(values)
+    for file in files:
+        file.summary["whole"][name] = "codes" if categories or may_be_codes(values) else "amounts"
         if categories:
             file.table.frame[name] = as_categorical(file.table.frame[name])
             file.summary["columns"][name] = "categorical"
@@ -206,6 +209,10 @@ def _read_file(
             "published."
         )
     table = table.without(unused)
+    for column in table.legends.keys() & table.gaps.keys():  # a rare word could name a person
+        people = pd.Series(frame.index if persons is None else persons).groupby(table.gaps[column])
+        crowds, legend = people.nunique() >= CROWD, table.legends[column]
+        table.legends[column] = replace(legend, gaps=[word for word in legend.gaps if crowds[word]])
     if once := given_once(table.frame, persons, _label_columns(study)):
         note = f"Carried what stands on one row of a person to their other rows: {listing(once)}."
         table = replace(table, frame=carry(table.frame, persons, once), notes=[*table.notes, note])

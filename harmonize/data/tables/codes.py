@@ -36,13 +36,6 @@ def are_codes(values: Array) -> bool:
     return bool(np.count_nonzero((low <= distinct) & (distinct <= high)) * step < (high - low) / 2)
 
 
-def reading(values: Array) -> str | None:
-    """How whole numbers are published: as "codes" that people hold, or as "amounts"."""
-    if not len(_whole_numbers(values)[0]):
-        return None
-    return "codes" if may_be_codes(values) else "amounts"
-
-
 def _whole_numbers(values: Array) -> tuple[Array, Array]:
     """The distinct values and their counts, or none if any has a fraction."""
     known = values[~np.isnan(values)]

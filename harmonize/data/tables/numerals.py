@@ -7,6 +7,9 @@ import pyarrow.compute as pc
 
 UNIT = r"[$€£¥₹%]|\b(?:USD|EUR|GBP|CHF)\b"
 SPACE = "[ \xa0\u2009\u202f]"
+FULL_WIDTH = str.maketrans(
+    "０１２３４５６７８９．，－＋％", "0123456789.,-+%"
+)  # as typed in East Asia
 DECORATIONS = {
     "^[−–]": "-",
     rf"^([-+(]?)(?:{UNIT}){SPACE}?": r"\1",
@@ -29,6 +32,8 @@ def parse_numbers(values: pd.Series) -> dict[str, np.ndarray]:
     readings = {".": point, ",": np.select([whole, grouped], [point, np.rint(point * 1e3)], np.nan)}
     if (rest := values[~plain]).isna().all():
         return readings
+    if matches(rest, ".*[０-９].*").any():
+        rest = rest.str.translate(FULL_WIDTH)
     for pattern, replacement in DECORATIONS.items():
         rest = rest.str.replace(pattern, replacement, regex=True)
     for mark, group in [(".", ","), (",", ".")]:

@@ -35,7 +35,7 @@ def decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
         text, used = found.unicode_markup or "", found.original_encoding or "utf-8"
         allowed = [marked] if (marked := found.detector.sniffed_encoding) else ["utf-8", "cp1252"]
         if "\0" in text or used not in allowed or found.contains_replacement_characters:
-            problem = "this is not UTF-8 or Windows-1252 text, or it holds zero bytes."
+            problem = "this is not UTF-8 or Windows-1252 text, or it holds zero bytes to remove."
             raise InputError(f"{problem} {SET_ENCODING}")
         if used == "cp1252":
             check_western(text)
