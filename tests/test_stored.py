@@ -1,6 +1,6 @@
 """Mechanisms stored by a released version must keep opening, and release the same rows.
 
-`stored/format-N` was written by the first version with that format, from the demo's generated
+`stored/format-N` was written by a version with that format, from the demo's generated
 tables. Never rewrite one: add a folder for each new format.
 """
 
@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import harmonize
-from harmonize.study.manifest import FORMAT_VERSION
+from harmonize.study.manifest import FORMAT_VERSION, read_manifest
 from harmonize.study.output import require_free_folder
 
 STORED = sorted(Path(__file__).parent.glob("stored/format-*/*/restricted"))
@@ -29,13 +29,18 @@ def test_a_stored_mechanism_releases_what_it_did(folder):
     if stored.suffix == ".npy":
         np.testing.assert_allclose(released, np.load(stored), rtol=1e-6, strict=True)
     else:
-        pd.testing.assert_frame_equal(
-            released, pd.read_csv(stored, dtype=released.dtypes.to_dict())
-        )
+        expected = pd.read_csv(stored).astype(released.dtypes.to_dict())
+        pd.testing.assert_frame_equal(released, expected)
 
 
 def test_every_format_has_stored_examples():
     assert {path.parts[-3] for path in STORED} == {f"format-{n + 1}" for n in range(FORMAT_VERSION)}
+
+
+def test_every_mechanism_of_format_2_has_a_stored_example():
+    manifests = [read_manifest(path.parent) for path in STORED if "format-2" in path.parts]
+    names = "alfr certified drop leace lookalike noise none prediction uae-pupet"
+    assert {manifest["mechanism"] for manifest in manifests} == set(names.split())
 
 
 def test_force_knows_what_a_format_1_release_wrote(tmp_path):
