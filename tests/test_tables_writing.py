@@ -135,3 +135,20 @@ def test_a_name_that_the_format_cannot_hold_stays_in_the_label(path, form):
     assert meta.column_names_to_labels == {"v2nd_visit__days_": "2nd visit (days)"}
     with pytest.raises(InputError, match="two columns would be called 'a_b'"):
         check_writable(["a b", "a-b"], form)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_column_of_any_type_may_have_gaps_or_nothing_else(path, form):
+    table = read_text(path, "text,n,day,time,id\nx,1,2024-01-31,2024-01-31 08:30,1\n,,,,2\n,,,,3\n")
+    for rows in (table.frame, table.frame[1:]):
+        write_table(rows, path, form, table.legends)
+        assert read_table(path).frame.isna().to_numpy().tolist() == rows.isna().to_numpy().tolist()
+
+
+@pytest.mark.parametrize("form", ["dta", "sav"])
+def test_codes_stay_numbers_beside_a_withheld_value(path, form):
+    legends = read_text(path, "a,b\n170,1\n770,1\n").legends
+    write_table(pd.DataFrame({"a": ["170", "(withheld)", "770"]}), path, form, legends)
+    found, meta = getattr(pyreadstat, f"read_{form}")(path)
+    assert found["a"].tolist() == [170, 771, 770]
+    assert meta.variable_value_labels == {"a": {771: "(withheld)"}}

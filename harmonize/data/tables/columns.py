@@ -62,8 +62,8 @@ class Column:
         self.declared, self.exact = options.types.get(name), name in options.exact
         self.unused, self.legend = unused, legend
         self.gaps: pd.Series | None = None  # as written, unless all are empty
-        usual = [""] if self.exact else GAPS
-        self.gap = self._among({*options.markers(name), *legend.gaps, *usual})
+        self.named_gap = self._among({"", *options.markers(name), *legend.gaps})
+        self.gap = self.named_gap if self.exact else self.named_gap | self._among(GAPS)
         self.number_gap = self.gap | self._among(NUMBER_GAPS)
 
     @cached_property
@@ -157,12 +157,13 @@ class Column:
         return gap | unread
 
     def _note_gaps(self, gap: np.ndarray) -> None:
-        if (marked := gap & (self.values != "").to_numpy()).any():
-            rows = spelling.counted(self.counts[marked].sum(), "row")
-            texts = self.values.where(gap).str.removesuffix("T00:00:00")
-            markers = spelling.listing(map(spelling.quoted, texts[marked]))
-            self._note(f": read {markers} as a gap in {rows}.")
+        texts = self.values.where(gap).str.removesuffix("T00:00:00")
+        if (gap & (texts != "")).any():
             self.gaps = categorical(texts, self.codes)
+        if (unasked := gap & ~self.named_gap).any():
+            rows = spelling.counted(self.counts[unasked].sum(), "row")
+            markers = spelling.listing(map(spelling.quoted, texts[unasked]))
+            self._note(f": read {markers} as a gap in {rows}.")
 
     def _seconds(self) -> pd.Series:
         parts = self.values.mask(self.number_gap).str.extract(CLOCK)

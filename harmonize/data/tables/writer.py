@@ -139,7 +139,9 @@ def _statistical(columns: Columns, path: str | Path, stata: bool) -> None:
         titles[name] = legend.label or (column.name if name != column.name else None)
         column, labels[name] = _coded(column, legend)
         if kind_of(column) != "numeric":
-            cells[name] = column.fillna(gaps) if column.dtype == "str" else _typed(column)
+            cells[name] = (
+                column.fillna(gaps.fillna("")) if column.dtype == "str" else _typed(column)
+            )
             continue
         if _typed(column).dtype == "Int64":
             width = max(8, len(f"{column.abs().max():.0f}") + 1)
@@ -159,9 +161,10 @@ def _statistical(columns: Columns, path: str | Path, stata: bool) -> None:
 def _coded(column: pd.Series, legend: Legend) -> tuple[pd.Series, dict[Any, str]]:
     """The column in its codes again, with the labels of those in use: the rest may be rare."""
     codes = {label: code for label, code in legend.codes.items() if not isinstance(code, str)}
-    if column.dtype == "str" and column.isin(codes).any():
-        plain = {v: float(v) for v in column.dropna().unique() if re.fullmatch(NUMBER, v)}
-        new = sorted(set(column.dropna()) - codes.keys() - plain.keys())  # such as (withheld)
+    texts = set(column.dropna()) if column.dtype == "str" else set()
+    plain = {text: float(text) for text in texts if re.fullmatch(NUMBER, text)}
+    if texts & codes.keys() or (plain and legend.numeric):
+        new = sorted(texts - codes.keys() - plain.keys())  # such as (withheld)
         last = max([*codes.values(), *plain.values()])
         codes |= {text: last + i for i, text in enumerate(new, 1)}
         column = column.map(plain | codes)
