@@ -139,10 +139,11 @@ def test_a_name_that_the_format_cannot_hold_stays_in_the_label(path, form):
 
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_column_of_any_type_may_have_gaps_or_nothing_else(path, form):
-    table = read_text(path, "text,n,day,time,id\nx,1,2024-01-31,2024-01-31 08:30,1\n,,,,2\n,,,,3\n")
-    for rows in (table.frame, table.frame[1:]):
+    text = "text,n,word,day,time,id\n" + ",,?,,,1\n" * 120 + "x,1,2,2024-01-31,2024-01-31 08:30,2\n"
+    table = read_text(path, text)
+    for rows in (table.frame, table.frame[:3]):
         write_table(rows, path, form, table.legends)
-        assert read_table(path).frame.isna().to_numpy().tolist() == rows.isna().to_numpy().tolist()
+        assert read_table(path, ReadOptions(header_row=1)).frame.to_csv() == rows.to_csv()
 
 
 @pytest.mark.parametrize("form", ["dta", "sav"])

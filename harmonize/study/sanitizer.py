@@ -36,7 +36,7 @@ NO_KEYS = (
     "with a header, dates like 2024-01-31 and numbers like 1234.5 needs none."
 )
 REPUBLISHED = (
-    "These are rows of the first release, dealt out again, so they show no change since then. {}"
+    "These are rows of the first release, dealt out again, so they miss most changes since. {}"
     "To publish how things stand now, `run` a new study on the new people alone."
 )
 

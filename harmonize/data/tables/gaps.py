@@ -26,6 +26,6 @@ def kinds_apart(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def gap_texts(column: pd.Series, kinds: pd.Series | None, legend: Legend) -> pd.Series:
     """What to write in each gap of a column. NaN where it has a value, or is to stay empty."""
-    texts = pd.Series(kinds, column.index).astype("str").replace(EMPTY, "")
+    texts = pd.Series(kinds, column.index[column.isna()]).astype("str").replace(EMPTY, "")
     texts = texts.where(texts.isin(legend.gaps), legend.gap)
-    return texts.where(column.isna() & (texts != ""))
+    return texts[texts != ""].reindex(column.index)

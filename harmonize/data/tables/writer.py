@@ -91,7 +91,7 @@ def _typed(column: pd.Series) -> pd.Series:
 
 def _csv(columns: Columns, path: str | Path) -> None:
     """UTF-8 with a header. Text that could start a formula gets a leading apostrophe."""
-    cells = [_cells(column).fillna(escape(gaps)) for column, gaps, _ in columns]
+    cells = [_cells(column).fillna(escape(gaps.dropna())) for column, gaps, _ in columns]
     header = escape(pd.Series([str(column.name) for column, _, _ in columns])).tolist()
     frame = pd.DataFrame(dict(enumerate(cells)))
     frame.to_csv(path, header=header, index=False, lineterminator="\n", compression=None)
@@ -148,14 +148,16 @@ def _statistical(columns: Columns, path: str | Path, stata: bool) -> None:
             shown[name] = f"%{width}.0f" if stata else f"F{width}.0"
         codes = _missing_codes(sorted(gaps.dropna().unique()), column, legend, stata)
         labels[name] |= {c: word for word, c in codes.items() if word not in (f".{c}", str(c))}
-        cells[name] = column.astype(object).mask(gaps.notna(), gaps.map(codes))
+        cells[name] = column.astype(object).mask(gaps.notna(), gaps.map(codes)).infer_objects()
         missing[name] = list(codes.values())
         if len(codes) > 3 and not stata:  # SPSS takes three codes, or a range
             missing[name] = [{"lo": min(codes.values()), "hi": max(codes.values())}]
     keys = {"missing_user_values" if stata else "missing_ranges": _filled(missing)}
     keys |= {"variable_value_labels": _filled(labels), "variable_format": shown}
     write: Any = partial(write_dta, version=14) if stata else write_sav  # 15 needs Stata/MP
-    write(pd.DataFrame(cells), path, column_labels=titles, **keys)
+    # A column of objects would be typed by its first 100 rows, and one of categories by them all.
+    mixed = {name: "category" for name, column in cells.items() if column.dtype == object}
+    write(pd.DataFrame(cells).astype(mixed), path, column_labels=titles, **keys)
 
 
 def _coded(column: pd.Series, legend: Legend) -> tuple[pd.Series, dict[Any, str]]:
