@@ -1,5 +1,7 @@
 """What both kinds of cell must do."""
 
+from contextvars import Context
+
 import numpy as np
 import pytest
 from safetensors.numpy import load, save
@@ -8,11 +10,18 @@ from scipy.optimize import linear_sum_assignment
 from harmonize.common.classifiers import probabilities
 from harmonize.common.errors import InputError
 from harmonize.core.rows import Labels
-from harmonize.mechanisms import Certified, Lookalike
-from harmonize.mechanisms.balance import transport
+from harmonize.mechanisms import Certified, Lookalike, posteriors
+from harmonize.mechanisms.balance import Cells, transport
 from harmonize.mechanisms.posteriors import fit_posteriors
+from harmonize.mechanisms.reuse import reusing
 from tests.cells import best_balanced, fitted, normal, signs
 from tests.helpers import rows_of
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_posteriors():
+    with reusing():
+        yield
 
 
 @pytest.fixture(params=[Certified(), Lookalike(odds=1.1)], ids=["certified", "lookalike"])
@@ -50,6 +59,74 @@ def test_posteriors_average_to_the_shares_of_the_classes():
     np.testing.assert_allclose(
         probabilities(network, x).mean(0), [2 / 3, 0.3, 0, 1 / 30], atol=1e-4
     )
+
+
+def test_trees_teach_the_network_steps_that_it_would_miss(monkeypatch):
+    x = normal(6000, 0, 8).astype("f4")
+    y = (np.abs(x[:, 0]) % 1 < 0.5).astype(int)
+
+    def accuracy():
+        [network] = Context().run(fit_posteriors, x[:2000], [y[:2000]])
+        return (probabilities(network, x[2000:]).argmax(1) == y[2000:]).mean()
+
+    taught = accuracy()
+    monkeypatch.setattr(posteriors, "TREE_CLASSES", 0)
+    assert taught > accuracy() + 0.04
+
+
+def test_reuse_changes_no_result_and_learns_each_label_once(monkeypatch):
+    x, learnt, learn = normal(300, 5), [], posteriors._posterior
+    monkeypatch.setattr(posteriors, "_posterior", lambda X, y: learnt.append(y) or learn(X, y))
+    own, settings = rows_of("a", x, {"a": signs(x)}), [Lookalike(1.2), Lookalike(2.0)]
+    shared = [fitted(setting, own).transform(x) for setting in settings]
+    assert len(learnt) == 2
+    alone = Context().run(fitted, settings[1], own).transform(x)
+    assert len(learnt) == 4 and (alone == shared[1]).all() and (alone != shared[0]).any()
+
+
+def tied(rows, seed):
+    """The labels agree for three people in four. So the best rule that leaks 0.5 + b about the
+    secret has an accuracy of 0.75 + b."""
+    x = normal(rows, seed)
+    return x, Labels(signs(x).private, (x[:, 0] + x[:, 1] > 0).astype(int))
+
+
+@pytest.mark.parametrize(
+    "focused",
+    [Certified(0.1, given_labels=False, focus=1), Lookalike(1.55, focus=1)],
+    ids=["certified", "lookalike"],
+)
+def test_full_focus_reaches_the_best_tradeoff_that_any_rule_has(focused):
+    cells, truth = learn(focused, tied, 3000)
+    leak = best_balanced(cells, truth.private)
+    assert leak == pytest.approx(0.6, abs=0.03)
+    assert best_balanced(cells, truth.utility) == pytest.approx(leak + 0.25, abs=0.01)
+
+
+def test_focus_gives_up_likeness():
+    x, (known, labels) = tied(3000, 0)[0], tied(3000, 1)
+    groups = rows_of("a", x, {}), rows_of("b", known, {"a": labels})
+    rows = [fitted(Certified(focus=focus), *groups).transform(x) for focus in (0, 0.7, 1)]
+    assert (np.diff(np.square(np.array(rows) - x).mean((1, 2))) > 0.1).all()
+
+
+def test_a_cap_that_the_utility_stretches_is_tightened_not_warned_of():
+    x, (known, labels) = tied(3000, 0)[0], tied(3000, 1)
+    fit = fitted(
+        Lookalike(1.2, utility_weight=3000), rows_of("a", x, {}), rows_of("b", known, {"a": labels})
+    )
+    assert not any("converge" in text for text in fit.warnings_)
+    fresh, truth = tied(20_000, 2)
+    assert best_balanced(fit.assign(fresh), truth.private) < 1.2 / 2.2 + 0.02
+
+
+def test_cells_that_start_on_outliers_are_moved_to_where_people_are(monkeypatch):
+    x, (known, labels) = tied(3000, 0)[0], tied(3000, 1)
+    x[:16, 2:] = 30 * normal(16, 3, 2)
+    groups = rows_of("a", x, {}), rows_of("b", known, {"a": labels})
+    revived = len(fitted(Certified(), *groups).rows_)
+    monkeypatch.setattr(Cells, "revive", lambda *_: None)
+    assert revived >= len(fitted(Certified(), *groups).rows_) + 2
 
 
 def test_a_hundred_people_keep_their_utility(mechanism):
@@ -146,6 +223,7 @@ def test_too_few_people_are_refused(mechanism):
         *((Certified, "budget", value) for value in (-0.1, 1, np.nan)),
         *((Lookalike, "odds", value) for value in (0.9, np.inf, np.nan)),
         *((kind, "cells", value) for kind in (Certified, Lookalike) for value in (0, 2.5, "9")),
+        *((kind, "focus", value) for kind in (Certified, Lookalike) for value in (-0.1, 2)),
         (Certified, "variation", -1),
         (Lookalike, "temperature", 0),
     ],

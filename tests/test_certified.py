@@ -14,8 +14,15 @@ from harmonize.core.sharing import publish, share
 from harmonize.data.tables import Codec
 from harmonize.mechanisms import Certified, placement
 from harmonize.mechanisms.certified import apportion
+from harmonize.mechanisms.reuse import reusing
 from tests.cells import fitted, normal, population, signs
 from tests.helpers import rows_of, toy_arguments
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_posteriors():
+    with reusing():
+        yield
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.98, 0.02), (0.6, 0.38, 0.02)])

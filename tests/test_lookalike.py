@@ -11,8 +11,15 @@ from harmonize.core.mechanism import row_uniforms
 from harmonize.core.rows import Labels, Rows
 from harmonize.data.tables import Codec
 from harmonize.mechanisms import Lookalike, placement
+from harmonize.mechanisms.reuse import reusing
 from tests.cells import best_balanced, fitted, normal, population, signs
 from tests.helpers import rows_of
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_posteriors():
+    with reusing():
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -99,7 +99,7 @@ class Cells:
 
     def revive(self, shares: Array, spare: Array, rng: np.random.Generator) -> None:
         """Move the smallest cells of the mask `spare` next to the largest, to split those."""
-        order = np.argsort(shares)
+        order = np.argsort(shares, kind="stable")
         small = order[spare[order]][: len(shares) // 4]
         large = order[::-1][: len(small)]
         self.centres[small] = self.centres[large] + rng.normal(0, 0.01, self.centres[large].shape)
@@ -149,7 +149,7 @@ class Cells:
             jac=True,
             method="L-BFGS-B",
             bounds=Bounds((low / scale).ravel(), (high / scale).ravel()),
-            options={"maxiter": iterations, "ftol": 0, "gtol": 0, "maxls": 8, "maxcor": 20},
+            options={"maxiter": iterations, "ftol": 0, "gtol": 0, "maxcor": 20},
             callback=stop,
         )
         self.multipliers = result.x.reshape(scale.shape) * scale

@@ -19,6 +19,7 @@ from harmonize.mechanisms.posteriors import fit_posteriors
 
 BLOCK = 4096  # rows described at a time
 EMBEDDING_ROWS = 20_000
+MISSED = "The solver did not converge: `{}` is not met. Raise it, or use fewer `cells`."
 
 
 class CellMechanism(Mechanism):
@@ -108,22 +109,21 @@ class CellMechanism(Mechanism):
         embedding = Embedding.fit(own.features[rows], shares, costs, decide, self.focus, rng)
         count = max(round(count * (1 - self.focus)), min(count, 2 * utilities[0].shape[1]))
         people = Population(embedding(own.features, utilities), goal.tilts(joint), weights)
-        placement = Placement(
-            people, joint, row_uniforms(self.key_, own.features, own.persons), goal
-        )
+        draws = row_uniforms(self.key_, own.features, own.persons)
+        placement = Placement(people, joint, draws, goal)
         cells = placement.shape(count, embedding, self.temperature, rng)
         placement.solve(cells)
-        missed = self._missed(goal, placement.expected(cells))
+        met = goal.excess(placement.expected(cells)) <= 0
         if own.name in own.labels:
-            truth = self._truth(own, published, joint.shape[1])
-            missed = [] if placement.correct(cells, truth) else missed
+            met |= placement.correct(cells, self._truth(own, published, joint.shape[1]))
 
         self.variance_ = np.array([embedding.variance])
         self.coefficients_ = embedding.lift(cells.coefficients, costs)
+        lost = self._lost(placement.counted(cells, utilities[0]), utilities[0], weights, own)
         self.warnings_ = [
-            *missed,
-            *_twins(placement.draws, own),
-            *self._lost(placement.counted(cells, utilities[0]), utilities[0], weights, own),
+            *([] if met else [MISSED.format(goal.parameter)]),
+            *_twins(draws, own),
+            *lost,
         ]
         return placement, cells, embedding
 
@@ -132,10 +132,6 @@ class CellMechanism(Mechanism):
         secrets = zip(own.labels[own.name].secrets, self._classes(), strict=True)
         private = np.hstack([codes[:, None] == np.arange(classes) for codes, classes in secrets])
         return (published[:, None] == np.arange(views))[:, :, None] & private[:, None, :]
-
-    def _missed(self, goal: Goal, joint: Array) -> list[str]:
-        """A warning, if the solver has not met its goal."""
-        raise NotImplementedError
 
     def _lost(self, by_cell: Array, by_row: Array, weights: Array, own: Rows) -> list[str]:
         """A warning if the cells keep less than half of the utility's edge over guessing."""

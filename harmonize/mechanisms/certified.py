@@ -12,7 +12,7 @@ from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.tables.codec import Codec
 from harmonize.data.tables.coders import CategoryCoder
 from harmonize.mechanisms.cells import CellMechanism, pack
-from harmonize.mechanisms.placement import SLACK, Budget, Goal
+from harmonize.mechanisms.placement import Budget
 from harmonize.mechanisms.posteriors import fit_posteriors
 
 PEOPLE_PER_CELL = 120  # on average: small tables get fewer cells
@@ -26,12 +26,13 @@ class Certified(CellMechanism, name="certified"):
     `budget` is how far the best attacker may rise above the floor, in accuracy and in balanced
     accuracy. The floor is what the published labels give away alone or, without `given_labels`,
     the majority rate. `variation` adds noise of that many times the spread within the cell.
+    `focus` moves from the most faithful row, at 0, to the most useful, at 1.
 
     The budget is met under fitted posteriors. What holds without them is the certificate, which
     `harmonize.audit.certificate` computes from `assign`.
     """
 
-    dial = Dial("budget", (0.02, 0.042, 0.07, 0.092), {"given_labels": False})
+    dial = Dial("budget", (0.035, 0.045, 0.055, 0.09, 0.105), {"given_labels": False, "focus": 0.8})
 
     budget: float = 0.012
     cells: int = 112
@@ -48,7 +49,6 @@ class Certified(CellMechanism, name="certified"):
         published = self._learn_published(own, rng)
         count = min(max(own.people // PEOPLE_PER_CELL, self._fewest_cells(own)), self.cells)
         placement, cells, _ = self._place(own, published, count, rng)
-        self.expected_leak_ = np.array([self._goal().leak(placement.expected(cells))])
 
         mass, sums, squares = (
             placement.people.sums(cells.coefficients, values)[0]
@@ -83,7 +83,7 @@ class Certified(CellMechanism, name="certified"):
             _, codes, counts = np.unique(
                 own.published, axis=0, return_inverse=True, return_counts=True
             )
-            ranks = np.argsort(np.argsort(-counts, kind="stable"))
+            ranks = np.argsort(-counts, kind="stable").argsort(kind="stable")
             labels.append(published := np.minimum(ranks, MAX_PUBLISHED - 1)[codes])
         rows = None if own.persons is None else own.one_each(rng)
         networks = fit_posteriors(own.features, labels, rows)
@@ -108,21 +108,13 @@ class Certified(CellMechanism, name="certified"):
     def _weights(self) -> list[float]:
         return [self.utility_weight] + [self.others_weight] * (len(self.utility_ends_) - 1)
 
-    def _missed(self, goal: Goal, joint: Array) -> list[str]:
-        if (excess := goal.excess(joint)) <= 0:
-            return []
-        return [
-            f"The solver did not converge: it expects a leak of {self.budget + SLACK + excess:.3f} "
-            f"for a budget of {self.budget:g}. Use fewer `cells`, or a larger `budget`."
-        ]
-
 
 def apportion(counts: Array) -> Array:
     """One category for each cell, so that each keeps about its share of the people.
 
     From the rarest up, a category takes the free cells in which it is commonest.
     """
-    sizes, (*rarer, commonest) = counts.sum(1), np.argsort(counts.sum(0))
+    sizes, (*rarer, commonest) = counts.sum(1), counts.sum(0).argsort(kind="stable")
     chosen = np.full(len(counts), commonest)
     for category in rarer:
         order = np.argsort(-counts[:, category] / sizes.clip(1), kind="stable")

@@ -15,7 +15,7 @@ from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.vectors import is_vectors
 from harmonize.mechanisms.balance import transport
 from harmonize.mechanisms.cells import CellMechanism
-from harmonize.mechanisms.placement import STIFFNESS, Cap, Goal
+from harmonize.mechanisms.placement import STIFFNESS, Cap
 from harmonize.mechanisms.reuse import once
 from harmonize.mechanisms.synthesis import synthesize
 
@@ -37,7 +37,7 @@ class Lookalike(CellMechanism, name="lookalike"):
     """
 
     synthetic = True
-    dial = Dial("odds", (1.1, 1.2, 1.35, 1.5))
+    dial = Dial("odds", (1.16, 1.22, 1.28, 1.5, 1.62), {"focus": 1.0})
 
     odds: float = 1.5
     cells: int | None = None
@@ -120,14 +120,6 @@ class Lookalike(CellMechanism, name="lookalike"):
 
     def _weights(self) -> list[float]:
         return [self.utility_weight]
-
-    def _missed(self, goal: Goal, joint: Array) -> list[str]:
-        if goal.excess(joint) <= 0:
-            return []
-        return [
-            f"The solver did not converge: it expects some cell to exceed `odds` = {self.odds:g}. "
-            "Use fewer `cells`, or larger `odds`."
-        ]
 
 
 def _to_parquet(table: pd.DataFrame) -> bytes:

@@ -5,7 +5,7 @@ all secrets side by side. For a row it is P(d | x) · η_s(x).
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,9 +17,8 @@ from harmonize.mechanisms.balance import Cells, Population
 from harmonize.mechanisms.embedding import Embedding
 
 MIN_PEOPLE = 20  # in any cell
-ROUGH_ROWS, SHAPING_ROWS = 4000, 12_000  # for the first turns of shaping, and for the last
-FINE_TURNS = 4
-SHAPING_TURNS, SOLVING_TURNS, COUNTING_TURNS = 13, 12, 8
+SHAPING = (3000,) * 7 + (12_000,) * 3  # the rows of each turn
+SOLVING_TURNS, COUNTING_TURNS = 12, 8
 SLACK = 0.001  # by which the expected leak may exceed the budget
 CAP_SLACK = 0.02  # by which a share may exceed its limit: 0.01 for a class of one half
 STIFFNESS = (0.05, 5000.0)
@@ -33,6 +32,7 @@ class Goal:
     classes: list[int]
     stiffness: float
     floor: ClassVar[float]  # of the multipliers
+    parameter: ClassVar[str]  # by which the user sets the goal
 
     def tilts(self, joint: Array) -> Array:
         """The columns whose sums over a cell the solver holds down. They are linear in `joint`."""
@@ -61,7 +61,7 @@ class Budget(Goal):
 
     budget: float
     leeway: float = 0.1  # the share of the budget that the solver aims to leave unspent
-    floor = -np.inf
+    floor, parameter = -np.inf, "budget"
 
     def tilts(self, joint: Array) -> Array:
         values = (joint - self.expected(joint, self.rates)).reshape(len(joint), -1)
@@ -87,7 +87,7 @@ class Cap(Goal):
     """In every cell, the odds of every class lie within a factor `odds` of the group's."""
 
     odds: float
-    floor = 0.0
+    floor, parameter = 0.0, "odds"
 
     def tilts(self, joint: Array) -> Array:
         _, *limits = odds_limits(self.rates[0], self.odds).T
@@ -139,9 +139,9 @@ class Placement:
         self, count: int, embedding: Embedding, temperature: float, rng: np.random.Generator
     ) -> Cells:
         """Find centres on a sample, while the stiffness closes in on the goal."""
-        rows = rng.permutation(len(self.joint))[:SHAPING_ROWS]
-        rough, fine = self[rows[:ROUGH_ROWS]], self[rows]
-        people, seed = fine.people, int(rng.integers(2**31))
+        rows = rng.permutation(len(self.joint))[: max(SHAPING)]
+        samples = {size: self[rows[:size]] for size in set(SHAPING)}
+        people, seed = self.people[rows], int(rng.integers(2**31))
         count = min(count, len(rows))
         _, first = kmeans_plusplus(
             embedding.apart(people.points), count, sample_weight=people.weights, random_state=seed
@@ -149,8 +149,7 @@ class Placement:
         start = embedding.decide(people.points[first])
         cells = Cells(start, np.zeros((count, people.tilts.shape[1])), temperature, self.goal.floor)
         least = np.clip(1.6 * MIN_PEOPLE / self.people.people, 0.3 / count, 0.6 / count)
-        for turn in range(SHAPING_TURNS):
-            sample = rough if turn < SHAPING_TURNS - FINE_TURNS else fine
+        for turn, sample in enumerate(samples[size] for size in SHAPING):
             if sample.balance(cells, 25, 8 * SLACK):  # else the leak says nothing of the stiffness
                 self.goal.adapt(sample.expected(cells), power=0.4)
             shares = cells.recentre(sample.people)
@@ -158,7 +157,7 @@ class Placement:
             for utility in embedding.utilities:  # each class keeps the cell that holds most of it
                 spare[(shares[:, None] * cells.centres[:, utility.columns]).argmax(0)] = False
             cells.centres = embedding.decide(cells.centres)
-            if turn < SHAPING_TURNS - 3:
+            if turn < len(SHAPING) - 3:  # the last turns let the new cells settle
                 cells.revive(shares, spare, rng)
         return cells
 
@@ -182,7 +181,7 @@ class Placement:
         return len(sizes) < before
 
     def correct(self, cells: Cells, truth: Array) -> bool:
-        """Balance again, allowing for each cell's counted error. Say if the count meets the goal."""
+        """Balance again, allowing for each cell's counted error. Say if the goal is met."""
         modelled = self.goal
         rates = rates_of(truth, self.people.weights, len(modelled.classes))
         self.goal = replace(modelled, rates=rates)
@@ -196,20 +195,13 @@ class Placement:
                 break
             error = self.goal.tilts(counted) - modelled.tilts(self.expected(cells))
             offsets += (error - offsets) * (0.6 if turn else 1)
-            self.balance(cells, 25, SLACK / 2, offsets, reach=0.5)
+            self.balance(cells, 25, SLACK / 2, offsets=offsets, reach=0.5)
         cells.multipliers = best
         return lowest <= 0
 
-    def balance(
-        self,
-        cells: Cells,
-        iterations: int,
-        tolerance: float,
-        offsets: Array | float = 0.0,
-        reach: float = np.inf,
-    ) -> bool:
+    def balance(self, cells: Cells, iterations: int, tolerance: float, **steering: Any) -> bool:
         softness = self.goal.softness(self.expected(cells), self.people.people)
-        return cells.balance(self.people, softness, iterations, tolerance, offsets, reach)
+        return cells.balance(self.people, softness, iterations, tolerance, **steering)
 
     def expected(self, cells: Cells) -> Array:
         """The cells' joint under the posteriors, before the draws."""

@@ -3,6 +3,7 @@
 A network that has memorized noise is wrong about whole cells. So each label is learnt from the
 columns that bear on it, unless all columns predict it better, and wide vectors are learnt from
 their principal components. Either map is folded into the network, which then reads whole rows.
+On a small table boosted trees often do better, and the network then learns from them too.
 """
 
 from collections.abc import Sequence
@@ -10,16 +11,21 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import chi2
 from sklearn.utils.extmath import randomized_svd
+from xgboost import XGBClassifier
 
 from harmonize.common.classifiers import fit_classifiers, probabilities
 from harmonize.common.threads import each
+from harmonize.core.networks import one_hot
 from harmonize.core.rows import Array
 from harmonize.mechanisms.reuse import once
 
-REDUCED, COMPONENTS = 256, 64  # rows of more encoded columns than the first keep the second
+MOST_AXES, COMPONENTS = 256, 64  # rows of more encoded columns than the first keep the second
 SAMPLE = 5000  # rows from which columns and components are chosen
 FEW_IDLE = 8  # so few idle columns do a network no harm
-HELD = 0.2  # of the rows, to choose between two networks
+HELD = 0.15  # of the rows, to choose between models
+ENOUGH, TREE_CLASSES = 20_000, 8  # trees are tried on fewer rows, and at most so many classes
+TREES = {"n_estimators": 60, "max_depth": 4, "eta": 0.15, "min_child_weight": 5, "max_bin": 64}
+SWAPPED = 0.15  # of a made-up row's values come from a second row
 
 
 def principal_axes(X: Array, count: int, rng: np.random.Generator) -> Array:
@@ -43,19 +49,41 @@ def _posterior(X: Array, y: Array) -> Array:
     """It depends on the rows alone, so that every mechanism and group can share it."""
     rng = np.random.default_rng(0)
     order = rng.permutation(len(X))
-    axes = principal_axes(X, COMPONENTS if X.shape[1] > REDUCED else REDUCED, rng)
-    if X.shape[1] > REDUCED:
-        axes /= max(float((X[order[:SAMPLE]] @ axes).std()), 1e-6)
-    whole = X @ axes
+    maps = [principal_axes(X, COMPONENTS if X.shape[1] > MOST_AXES else MOST_AXES, rng)]
+    if X.shape[1] > MOST_AXES:
+        maps[0] /= max(float((X[order[:SAMPLE]] @ maps[0]).std()), 1e-6)
     telling = np.flatnonzero(_telling(X[order[:SAMPLE]], y[order[:SAMPLE]]))
-    if 0 < len(telling) <= min(X.shape[1] - FEW_IDLE, X.shape[1] // 4, REDUCED):
-        held = np.setdiff1d(order[: int(HELD * len(X))], y.argmax())
-        kept, narrow = np.setdiff1d(order, held), X[:, telling]
-        few, rival = fit_classifiers([narrow, whole[kept]], [y, y[kept]], 0)
-        if _loss(few, narrow[held], y[held]) < _loss(rival, whole[held], y[held]):
-            return _calibrated(_reading(few, np.arange(X.shape[1])[:, None] == telling), X, y)
-    [network] = fit_classifiers([whole], [y], 0)
-    return _calibrated(_reading(network, axes), X, y)
+    if 0 < len(telling) <= min(X.shape[1] - FEW_IDLE, X.shape[1] // 4, MOST_AXES):
+        maps.append(np.arange(X.shape[1])[:, None] == telling)
+    firsts = np.unique(y, return_index=True)[1]  # so that no class goes missing
+    held = np.setdiff1d(order[: min(int(HELD * len(X)), SAMPLE // 5)], firsts)
+    kept, views = np.setdiff1d(order, held), [X @ axes for axes in maps]
+    networks = fit_classifiers([view[kept] for view in views], [y[kept]] * len(views), 0)
+    shares = map(probabilities, networks, [view[held] for view in views])
+    best = np.argmin([_loss(p, y[held]) for p in shares])
+    network = networks[best]
+    if len(X) < ENOUGH and 1 < len(firsts) <= TREE_CLASSES:
+        network = _taught(network, views[best], y, kept, held)
+    return _calibrated(_reading(network, maps[best]), X, y)
+
+
+def _taught(network: Array, X: Array, y: Array, kept: Array, held: Array) -> Array:
+    """If trees improve on the network, a new one that also learns their answers on made-up rows."""
+    classes, codes = np.unique(y, return_inverse=True)
+    trees = XGBClassifier(n_jobs=1, **TREES).fit(X[kept], codes[kept])
+
+    def blends(rows: Array) -> list[Array]:
+        own = probabilities(network, rows)
+        theirs = trees.predict_proba(rows) @ np.eye(own.shape[1])[classes]
+        return [own, (own + theirs) / 2, theirs]
+
+    if not (best := np.argmin([_loss(blend, y[held]) for blend in blends(X[held])])):
+        return network
+    rng = np.random.default_rng(0)
+    rows, donors = X[rng.integers(len(X), size=(2, min(3 * len(X), ENOUGH - len(X))))]
+    made = np.where(rng.random(rows.shape) < SWAPPED, donors, rows)
+    shares = np.vstack([one_hot(y), blends(made)[best]])
+    return fit_classifiers([np.vstack([X, made])], [shares], 0)[0]
 
 
 def _calibrated(network: Array, X: Array, y: Array) -> Array:
@@ -82,8 +110,8 @@ def _telling(X: Array, y: Array) -> Array:
     return np.maximum(*statistics) > chi2.isf(0.1 / X.shape[1], max(len(members) - 1, 1))
 
 
-def _loss(network: Array, X: Array, y: Array) -> float:
-    return -float(np.log(probabilities(network, X)[np.arange(len(y)), y] + 1e-6).sum())
+def _loss(shares: Array, y: Array) -> float:
+    return -float(np.log(shares[np.arange(len(y)), y] + 1e-6).sum())
 
 
 def _reading(network: Array, axes: Array) -> Array:
