@@ -16,6 +16,7 @@ from harmonize.mechanisms.posteriors import fit_posteriors
 from harmonize.mechanisms.reuse import once
 
 GAMMAS = (0.999, 0.99, 0.97, 0.95, 0.92, 0.87, 0.8, 0.72, 0.65, 0.55, 0.4, 0.2)  # that FARE tries
+HIGHEST_PRICE = 20.0  # that the threshold tries
 CUTS = 64  # quantiles of a column at which FARE may split it
 LEVELS = np.linspace(0, 1, 201)  # of the quantiles that a repair matches
 
@@ -150,16 +151,22 @@ class Threshold(Centres, name="threshold"):
         )
         secret, useful = self._ratios(np.vstack([X, context.own.features]))
         chances = np.vstack([one_hot(private), secret[len(X) :] * self.private_rates_])
-        favours = chances.T @ np.eye(useful.shape[1])[useful.argmax(1)]
-        favours /= len(chances) * self.private_rates_[:, None]  # each decision's rate, by class
-        favours -= favours.mean(0)
+
+        def recalls(decisions: Array) -> Array:
+            """Each decision's rate in each secret class."""
+            counts = chances.T @ np.eye(useful.shape[1])[decisions]
+            return counts / chances.sum(0).clip(1e-9)[:, None]
+
+        favours = (unpriced := recalls(useful.argmax(1))) - unpriced.mean(0)
         favours /= 2 * np.abs(favours).max() or 1
-        cost, prices = secret @ favours, np.tan(np.linspace(0, 1.5, 21))
-        for _ in range(4):  # ever finer prices around the best
-            leaks = [_edge((useful - price * cost).argmax(1), chances) for price in prices]
-            best = int(np.maximum(leaks, self.budget).argmin())
-            self.prices_ = prices[best] * favours
-            prices = np.linspace(prices[max(best - 1, 0)], prices[min(best + 1, 20)], 21)
+        cost, low, high = secret @ favours, 0.0, HIGHEST_PRICE
+        for _ in range(40):  # by bisection; too high a price leaks the secret the other way round
+            price = (low + high) / 2
+            decisions = (useful - price * cost).argmax(1)
+            same_way = np.vdot(recalls(decisions), favours) > 0
+            leaks = same_way and _edge(decisions, chances) > self.budget
+            low, high = (price, high) if leaks else (low, price)
+        self.prices_ = high * favours
         return self._average(X, self.assign(X), useful.shape[1])
 
     def assign(self, X: Array, persons: Array | None = None) -> Array:
@@ -168,6 +175,7 @@ class Threshold(Centres, name="threshold"):
 
     def _ratios(self, X: Array) -> tuple[Array, Array]:
         """Each class's posterior over its share. Of two, the difference is (η − π) / (π(1 − π))."""
+        X = X.astype(float)  # else near-certain rows tie, and no price can part them
         return (
             probabilities(self.private_, X) / self.private_rates_,
             probabilities(self.utility_, X) / self.utility_rates_,
