@@ -84,12 +84,10 @@ def require_same(fitted: Sanitizer, release: Path, rows: Rows) -> None:
     try:
         saved = load(release, fitted.group)
         same = saved(*arguments).equals(expected) or not fitted(*arguments).equals(expected)
-        cells = [
-            s.mechanism.assign(rows.features, rows.persons)
-            for s in (fitted, saved)
-            if s.mechanism.has_cells
-        ]
-        if same and (not cells or np.array_equal(*cells)):
+        if fitted.mechanism.has_cells:
+            old, new = (s.mechanism.assign(rows.features, rows.persons) for s in (fitted, saved))
+            same &= np.array_equal(old, new)
+        if same:
             return
     except Exception as error:  # the mechanism may be anyone's code
         problem = f"fails with {type(error).__name__}: {error}"

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -20,7 +19,7 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
     The first table to have a column names it. The tables passed in are not changed.
     """
     shared: dict[str, Columns] = {}
-    frames, notes, exact, written = {}, Notes(), set(), {}
+    frames, notes, exact, legends, gaps = {}, Notes(), set(), {}, {}
     for key, table in tables.items():
         free, renames = shared.keys() - set(table.frame), {}
         for name in table.frame:
@@ -35,7 +34,8 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
             notes[key].append(f"Matched column names to the other files, reading {pairs}.")
         frames[key] = table.frame.rename(columns=renames)
         exact |= {renames.get(name, name) for name in table.exact}
-        written[key] = _renamed(table.legends, renames), _renamed(table.gaps, renames)
+        legends[key] = {renames.get(name, name): legend for name, legend in table.legends.items()}
+        gaps[key] = {renames.get(name, name): texts for name, texts in table.gaps.items()}
         for name, column in frames[key].items():
             shared.setdefault(name, {})[key] = column
     for name, columns in shared.items():
@@ -46,12 +46,9 @@ def align(tables: Mapping[str, Table]) -> dict[str, Table]:
             for key, column in columns.items():
                 frames[key][name] = column
     return {
-        k: Table(f, notes[k], frozenset(exact & set(f)), *written[k]) for k, f in frames.items()
+        k: Table(f, notes[k], frozenset(exact & set(f)), legends[k], gaps[k])
+        for k, f in frames.items()
     }
-
-
-def _renamed(by_column: Mapping[str, Any], renames: Mapping[str, str]) -> dict[str, Any]:
-    return {renames.get(name, name): entry for name, entry in by_column.items()}
 
 
 def _one_type(name: str, columns: Columns, notes: Notes) -> Columns:

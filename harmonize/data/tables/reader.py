@@ -113,7 +113,7 @@ def _typed(
     for name in (name for name in columns if columns[name].dtype == "category"):
         options.types.setdefault(name, "categorical")
     legends = {name: known.get(str(column.name), Legend()) for name, column in columns.items()}
-    typed, gaps = {n: already_typed(n, column, options) for n, column in columns.items()}, {}
+    typed = {name: already_typed(name, column, options) for name, column in columns.items()}
     rest = [
         Column(n, c, options, n in spared, legends[n])
         for n, c in columns.items()
@@ -130,7 +130,7 @@ def _typed(
             typed[column.name] = column.categories()
         notes += column.notes
         legends[column.name] = column.legend
-        gaps |= {} if column.gaps is None else {column.name: column.gaps}
+    gaps = {column.name: column.gaps for column in rest if column.gaps is not None}
     notes = [n for n in notes if not (isinstance(n, Note) and n.column in spared)]
     frame, cells = pd.DataFrame(typed), pd.DataFrame(columns, copy=False).reset_index(drop=True)
     for name, legend in legends.items():

@@ -29,7 +29,7 @@ SAS_DAYS = "(NL|WEEK|WORD)?DAT[EX]|NLDATE[A-Z]+|[A-Z]+8601DA|MONYY|YYMON|JULIAN|
 SAS_SECONDS = "DATETIME|(DATE|MDY)AMPM|DT(DATE|MONYY|WKDATX)|NLDATM[A-Z]*|[A-Z]+8601D[NTXZ]"
 # Display formats, less their width: the seconds in one unit, and the day from which they count.
 # pyreadstat's own conversion knows fewer of them, and wraps durations at 24 hours.
-TIMES = {
+TIMES: dict[str, dict[str, tuple[float, str | None]]] = {
     "Stata": {
         "%-?t[cC][Hh].*": (1e-3, None),
         "%-?t[cC].*": (1e-3, "1960"),

@@ -131,7 +131,7 @@ def _xlsx(columns: Columns, path: str | Path) -> None:
 def _statistical(columns: Columns, path: str | Path, stata: bool) -> None:
     """A name that Stata or SPSS cannot hold gets underscores, and stays whole in the label."""
     cells: dict[str, pd.Series] = {}
-    titles, labels, missing, shown = {}, {}, {}, {}
+    titles, labels, missing, shown = (dict[str, Any]() for _ in range(4))
     for column, gaps, legend in columns:
         name = re.sub(r"^(?=\d)" if stata else r"^(?=[\d_])", "v", re.sub(r"\W", "_", column.name))
         if (name := name[: 32 if stata else 64]) in cells:
@@ -152,8 +152,9 @@ def _statistical(columns: Columns, path: str | Path, stata: bool) -> None:
         missing[name] = list(codes.values())
         if len(codes) > 3 and not stata:  # SPSS takes three codes, or a range
             missing[name] = [{"lo": min(codes.values()), "hi": max(codes.values())}]
-    keys = {"missing_user_values" if stata else "missing_ranges": _filled(missing)}
-    keys |= {"variable_value_labels": _filled(labels), "variable_format": shown}
+    keys = {"missing_user_values" if stata else "missing_ranges": missing}
+    keys |= {"variable_value_labels": labels, "variable_format": shown}
+    keys = {key: {name: x for name, x in by_name.items() if x} for key, by_name in keys.items()}
     write: Any = partial(write_dta, version=14) if stata else write_sav  # 15 needs Stata/MP
     # A column of objects would be typed by its first 100 rows, and one of categories by them all.
     mixed = {name: "category" for name, column in cells.items() if column.dtype == object}
@@ -189,7 +190,3 @@ def _missing_codes(
     if len(words) <= 3 and all(re.fullmatch(r"-?\d+", code) for code in own.values()):
         return {word: int(code) for word, code in own.items()}
     return {word: int(min(0, column.min())) - i for i, word in enumerate(words, 1)}
-
-
-def _filled(by_column: dict[str, Any]) -> dict[str, Any]:
-    return {name: entry for name, entry in by_column.items() if entry}
