@@ -175,11 +175,9 @@ class Threshold(Centres, name="threshold"):
 
     def _ratios(self, X: Array) -> tuple[Array, Array]:
         """Each class's posterior over its share. Of two, the difference is (η − π) / (π(1 − π))."""
-        X = X.astype(float)  # else near-certain rows tie, and no price can part them
-        return (
-            probabilities(self.private_, X) / self.private_rates_,
-            probabilities(self.utility_, X) / self.utility_rates_,
-        )
+        secret, useful = (probabilities(n, X.astype(float)) for n in (self.private_, self.utility_))
+        useful[:, 0] += 1e-6 * X.sum(1)  # parts the rows that tie, where the original tosses a coin
+        return secret / self.private_rates_, useful / self.utility_rates_
 
 
 @dataclass(repr=False, eq=False)
