@@ -44,6 +44,6 @@ def finish(grid: FacetGrid, x: str, y: str, across: Any = None, down: Any = None
             if ax := grid.axes_dict.get(f"{dataset}, {group}"):
                 line(ax, level, **CHANCE)
     for ax in (ax for ax in grid.axes.flat if ax.get_xscale() == "log"):
-        ax.xaxis.set_major_formatter("{x:,g}")
+        ax.xaxis.set(major_locator=plt.LogLocator(subs=(1, 3)), major_formatter="{x:,g}")
         ax.minorticks_off()
     return grid.set_titles("{col_name}").set_axis_labels(x, y).figure
