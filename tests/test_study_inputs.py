@@ -266,7 +266,7 @@ def test_twins_that_chance_explains_are_not_warned_about():
 
 
 def test_copies_within_one_file_are():
-    assert "also appear in" in warnings_of(
+    assert "990 rows fall into 900 sets" in warnings_of(
         study(file=pd.concat([PEOPLE, PEOPLE[:90]]), person=None, ignore=["patient_id"])
     )
 

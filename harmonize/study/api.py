@@ -61,7 +61,7 @@ def audit_release(
     secrets = [private] if isinstance(private, str | Mapping) else private
     files = _located(release), _located(truth)
     found = audit_files(*files, secrets, utility, _located(rows), person, odds, reading or {})
-    _warn(found.audit["warnings"])
+    _warn([*notes(found.audit), *found.audit["warnings"]])
     return found
 
 

@@ -39,9 +39,9 @@ def _show_progress(step: str) -> None:
         typer.echo(step, err=True)
 
 
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        typer.echo(f"Warning: {warning}", err=True)
+def _warn(warnings: Iterable[str], notes: Iterable[str] = ()) -> None:
+    for line in [*map("Note: {}".format, notes), *map("Warning: {}".format, warnings)]:
+        typer.echo(line, err=True)
 
 
 @app.command()
@@ -59,34 +59,28 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Read every file of a study and describe it. Trains nothing."""
-    from harmonize.study.inputs import load
-    from harmonize.study.overview import describe
-    from harmonize.study.report import render
+    from harmonize.study import api, report
 
     with _bad_input_exits():
-        overview = describe(load(study))
+        overview = api.check(study)
     if as_json:
         typer.echo(json.dumps(overview, indent=2))
     else:
-        typer.echo(render("check.txt", overview), nl=False)
+        typer.echo(report.render("check.txt", overview), nl=False)
         _warn(overview["warnings"])
 
 
 @app.command()
 def run(study: StudyFile, out: Folder, force: Force = False) -> None:
     """Sanitize each group's table, attack the result, and write a report."""
-    from harmonize.study.inputs import load
-    from harmonize.study.output import require_free_folder
-    from harmonize.study.overview import notes
+    from harmonize.study import inputs, output, overview
     from harmonize.study.result import run_study
 
     with _bad_input_exits():
-        require_free_folder(out, force)
-        result = run_study(load(study), progress=_show_progress)
+        output.require_free_folder(out, force)
+        result = run_study(inputs.load(study), progress=_show_progress)
         result.save(out, force=force)
-    for note in notes(result.audit):
-        typer.echo(f"Note: {note}", err=True)
-    _warn(result.audit["warnings"])
+    _warn(result.audit["warnings"], overview.notes(result.audit))
     typer.echo(f"{result}\n\nRead {out / 'report.html'} before you publish {out / 'public'}.")
 
 
@@ -106,11 +100,10 @@ def apply(
 
     from harmonize.common.files import atomic
     from harmonize.data.tables import Format, write_table
-    from harmonize.study import stored
-    from harmonize.study.output import require_free_file
+    from harmonize.study import output, stored
 
     with _bad_input_exits():
-        require_free_file(out, force, source=file)
+        output.require_free_file(out, force, source=file)
         sanitizer = stored.load(folder, group)
         released, warnings = sanitizer.apply(file, keep_order)
         kind = next((f for f in get_args(Format) if out.suffix.lower() == f".{f}"), "csv")
@@ -156,16 +149,15 @@ def audit(
     force: Force = False,
 ) -> None:
     """Attack any release with the true labels at hand, and write a report."""
-    from harmonize.study.auditing import audit_files
-    from harmonize.study.output import require_free_report
+    from harmonize.study import auditing, output, overview
 
     with _bad_input_exits():
-        require_free_report(out, force)
+        output.require_free_report(out, force)
         try:
             reading = tomllib.loads("\n".join(read or []))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"""--read needs TOML, such as 'sheet="2024"': {error}.""") from None
-        found = audit_files(release, truth, private, utility, rows, person, odds, reading)
+        found = auditing.audit_files(release, truth, private, utility, rows, person, odds, reading)
         found.save(out, force=force)
-    _warn(found.audit["warnings"])
+    _warn(found.audit["warnings"], overview.notes(found.audit))
     typer.echo(f"{found}\n\nThe report is {out / 'report.html'}.")

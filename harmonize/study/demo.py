@@ -7,21 +7,7 @@ import pandas as pd
 
 from harmonize.common.errors import InputError
 
-STUDY = """\
-# Two hospitals. Each file holds the other hospital's two labels, and not its own.
-mechanism = "lookalike"
-person = "patient_id"
-
-[groups.north]
-file = "north.csv"
-private = { column = "income", above = 50000 }
-utility = "readmitted"
-
-[groups.south]
-file = "south.csv"
-private = "smoker"
-utility = { column = "stay_days", above = 4 }
-"""
+STUDY = (Path(__file__).parent / "templates" / "demo.toml").read_text(encoding="utf-8")
 LABELS = {"north": ["income", "readmitted"], "south": ["smoker", "stay_days"]}
 
 

@@ -87,23 +87,15 @@ def classify(
 def _place_for_gaps(rule: Label, values: pd.Series, secret: bool) -> tuple[str | None, str]:
     """The class of the rows that have a gap, if they are kept, and what that means for them."""
     gaps = values.isna().sum()
-    if rule.gaps == "drop":
-        return None, 'Such rows are left out, as `gaps = "drop"` asks.'
-    if not secret and gaps < CROWD:
-        return None, f"Such rows are left out, since fewer than {CROWD} make no class."
-    if not secret:
-        return NOT_GIVEN, f"Such rows are kept, as the class {NOT_GIVEN!r}."
-    if gaps < MIN_GAPS:
+    if rule.gaps == "drop" or (not secret and gaps < CROWD):
+        return None, "Such rows are left out."
+    if secret and gaps < MIN_GAPS:
         return values.mode()[0], (
             f"Such rows are kept. Fewer than {MIN_GAPS} cannot be audited, so they are counted "
             "with the commonest class, also where another group publishes this label. No figure "
             "says whether their answer, or that they gave none, can be read."
         )
-    return NOT_GIVEN, (
-        f"Such rows are kept, as the class {NOT_GIVEN!r}: that a person gave no answer is hidden "
-        "and measured like any other class. No figure covers the answer that they would have "
-        "given, since no file holds it."
-    )
+    return NOT_GIVEN, f"Such rows are kept, as the class {NOT_GIVEN!r}."
 
 
 def _cut(rule: Label, column: pd.Series, key: str) -> pd.Series:

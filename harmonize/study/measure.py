@@ -120,7 +120,7 @@ def statistics_of(
     found = compare(
         group, public, strangers, labels, seed, inputs.identifying, whole if left_out else None
     )
-    return found if strangers else _with_trial(found, inputs, mechanism, public), source
+    return found if strangers else _trial(found, inputs, mechanism, public), source
 
 
 def _strangers(inputs: Inputs, name: str, basis: Assumptions) -> tuple[str, Rows | None]:
@@ -138,9 +138,7 @@ def _strangers(inputs: Inputs, name: str, basis: Assumptions) -> tuple[str, Rows
     return "trial", None
 
 
-def _with_trial(
-    found: Statistics, inputs: Inputs, mechanism: Mechanism, public: Rows
-) -> Statistics:
+def _trial(found: Statistics, inputs: Inputs, mechanism: Mechanism, public: Rows) -> Statistics:
     """Measure what is remembered of a group that has no strangers, by setting some people aside.
 
     Synthetic rows draw on everybody, so those are made again from the members alone.

@@ -59,7 +59,7 @@ def render(template: str, audit: Mapping[str, Any], **more: object) -> str:
         "bound": round_up,
         "prose": _prose,
     }
-    templates.globals |= {"needs": NEEDS, **stamp()}
+    templates.globals |= {"needs": NEEDS}
     return templates.get_template(template).render(**audit, **more, notes=notes(audit))
 
 

@@ -164,18 +164,15 @@ def _figures(inputs: Inputs, name: str, described: figures.Json, found: Measured
     """The group's own fields are those of its worst secret."""
     secrets = {f.label.column: figures.secret_figures(f) for f in found.secrets}
     gravest, evaluation = worst(found.secrets), found.utility.released
-    verdict = figures.overall(found.secrets) | {
-        "utility": advice.utility(found.utility),
-        "at_home": None,
-    }
-    if found.basis.evidence != "own_rows" and (
-        verdict["leak"] != "none" or not verdict["certified"]
-    ):
-        verdict["at_home"] = _at_home(inputs, name)
+    verdict = figures.overall(found.secrets) | {"utility": advice.utility(found.utility)}
+    settled = verdict["leak"] == "none" and verdict["certified"]
+    borrowed = found.basis.evidence != "own_rows"
+    verdict["at_home"] = _at_home(inputs, name) if borrowed and not settled else None
     labels = described["labels"]
     before, after = inputs.split.groups[name].features, found.release.public.features
     sample = slice(None, None, 1 + len(before) // 10_000)
-    withheld = found.release.public.table.select_dtypes(["category", "str"]).eq(WITHHELD).mean()
+    table, _ = kinds_apart(found.release.public.table)
+    withheld = table.select_dtypes(["category", "str"]).eq(WITHHELD).mean()
     return {
         **described,
         "labels": labels
@@ -217,9 +214,9 @@ def _cautions(name: str, found: Measured, unchanged: float) -> list[str]:
     few = found.release.public.people < FEW_TO_IMITATE
     if found.release.synthetic and (few or found.statistics.fidelity.nearer > NEAR):
         warnings.append(
-            f"Group {name}: synthetic rows made from few people lie close to those people, and "
-            "can hint at who is in the table. No certificate covers that. Read the report's "
-            "closeness to the real rows."
+            f"Group {name}: synthetic rows can lie close to the people they were made from, above "
+            "all if those are few, and so hint at who is in the table. No certificate covers "
+            "that. Read the report's closeness to the real rows."
         )
     if broken := found.statistics.broken:
         warnings.append(
