@@ -38,7 +38,8 @@ def scratch(tmp_path, monkeypatch):
 
 
 def test_from_files_to_a_release():
-    lone, demo = map(tomllib.loads, blocks("own-data.md", "toml"))
+    lone, demo, survey = map(tomllib.loads, blocks("own-data.md", "toml"))
+    assert survey == tomllib.loads((ROOT / "examples/acs.toml").read_text(encoding="utf-8"))
     assert load_study(lone).own_labels("clinic") and demo == tomllib.loads(STUDY)
     for line in "".join(blocks("own-data.md", "sh")).splitlines():
         program, *arguments = shlex.split(line, comments=True)
