@@ -55,10 +55,10 @@ def render(
 ) -> None:
     """Run each notebook on `root/results`, into the folders beside it and into `pages`."""
     folder, layout = root.resolve() / "notebooks", "Notebooks: {n} of {total}, {elapsed} spent"
-    run = partial(execute, without=without, save=True)
-    targets = [folder / source.name for source in sources]
-    thread_map(run, sources, targets, max_workers=effective_n_jobs(jobs), bar_format=layout)
-    write_html(targets, pages)
+    order = sorted(sources, key=lambda path: -path.stat().st_size)  # the most to draw comes first
+    run, targets = partial(execute, without=without, save=True), [folder / p.name for p in order]
+    thread_map(run, order, targets, max_workers=effective_n_jobs(jobs), bar_format=layout)
+    write_html(sorted(targets), pages)
 
 
 def write_html(notebooks: Sequence[Path], folder: Path) -> None:

@@ -99,8 +99,9 @@ class Page:
         from matplotlib.pyplot import close  # slow to load, and some notebooks draw nothing
 
         close(figure)
-        figure.draw_without_rendering()
-        figure.set_layout_engine(None)  # it is laid out now
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        figure.set_layout_engine(None)  # or each file would lay it out again
         png, pdf, box = BytesIO(), BytesIO(), figure.get_tightbbox().padded(0.1)
         figure.savefig(png, format="png", dpi=110, bbox_inches=box, metadata={"Software": None})
         if self.save:
