@@ -32,7 +32,7 @@ class Certified(CellMechanism, name="certified"):
     `harmonize.audit.certificate` computes from `assign`.
     """
 
-    dial = Dial("budget", (0.035, 0.045, 0.055, 0.09, 0.105), {"given_labels": False, "focus": 0.8})
+    dial = Dial("budget", (0.022, 0.04, 0.052, 0.09, 0.103), {"given_labels": False, "focus": 0.8})
 
     budget: float = 0.012
     cells: int = 112

@@ -37,7 +37,7 @@ class Lookalike(CellMechanism, name="lookalike"):
     """
 
     synthetic = True
-    dial = Dial("odds", (1.16, 1.22, 1.28, 1.5, 1.62), {"focus": 1.0})
+    dial = Dial("odds", (1.12, 1.18, 1.24, 1.45, 1.56), {"focus": 1.0})
 
     odds: float = 1.5
     cells: int | None = None
