@@ -35,7 +35,12 @@ TUNED = {"census": {"lambda_p": 3.0}, "synthetic": {"lambda_p": 0.5, "lambda_u":
 ROUNDS = 1  # on those two, where later rounds are worse. Other datasets keep the best of two
 LAMBDAS = (0.1, 0.3, 1.0, 3.0, 10.0)
 FINE_LAMBDAS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)  # for Fig. 5
-DIALS = {"certified": ("budget", (0.0, 0.06)), "lookalike": ("odds", (1.1, 3.0))}
+DIALS = {"certified": ("budget-0", "budget-0.06"), "lookalike": ("odds-1.1", "odds-3", "focused")}
+CHANGES: dict[str, Mapping[str, Any]] = {  # of a setting, from the mechanism's main one
+    "literal": paper.WEIGHTS,
+    "five-rounds": {"rounds": 5},
+    "focused": {"odds": 1.17, "focus": 1.0},
+}
 
 
 @dataclass(frozen=True)
@@ -78,8 +83,7 @@ def parameters(setting: str, main: Mapping[str, Any]) -> dict[str, Any]:
         return {**main, "lambda_p": float(value), "rounds": 1}
     if name in ("budget", "odds"):
         return {**main, name: float(value)}
-    changes: dict[str, Any] = {"five-rounds": {"rounds": 5}, "literal": paper.WEIGHTS}
-    return {**main, **changes.get(setting, {})}
+    return {**main, **CHANGES.get(setting, {})}
 
 
 @dataclass(frozen=True)
@@ -114,15 +118,14 @@ class Plan:
         """The variants whose mutual information is measured."""
         if not adversarial(mechanism):
             return [main_variant(mechanism)]
-        fine = self.dataset.name in TUNED and not self.size.steps
-        values = FINE_LAMBDAS if fine else (0, *LAMBDAS)
+        values = FINE_LAMBDAS if self.dataset.name in TUNED else (0, *LAMBDAS)
+        values = (0, 0.3, 3) if self.size.steps else values
         return [main_variant(mechanism), *(Variant(mechanism, f"lambda-{v:g}") for v in values)]
 
     def dial(self, mechanism: str) -> list[Variant]:
         """A mechanism's main variant, and those with its dial turned."""
-        dials = (dial for kind, dial in DIALS.items() if is_a(mechanism, kind))
-        turned = (Variant(mechanism, f"{name}-{v:g}") for name, values in dials for v in values)
-        return [main_variant(mechanism), *turned]
+        turned = next((dial for kind, dial in DIALS.items() if is_a(mechanism, kind)), ())
+        return [main_variant(mechanism), *(Variant(mechanism, setting) for setting in turned)]
 
     def experiments(self, mechanism: str) -> list[Variant]:
         """The variants that test the paper's remarks on training."""
@@ -144,7 +147,7 @@ class Plan:
         for name in (n for k in ("attacks", "audit", "dials") for n in self.wanted.get(k, ())):
             if side or (seed < self.at_most(AUDIT_SEEDS) and name != RAW.mechanism):
                 found[main_variant(name)] = "full"
-        for name in self.wanted.get("audit", ()) if side else ():
+        for name in self.wanted.get("audit", ()) if side and not self.size.steps else ():
             found |= dict.fromkeys(_stated(name), "full")
         return {variant: found[variant] for variant in sorted(found) if seed < self.seeds(variant)}
 
