@@ -13,14 +13,16 @@ from typer.testing import CliRunner
 from harmonize.common.errors import InputError
 from harmonize.data.census import CensusUnavailable
 from harmonize.experiments import __main__ as commands
-from harmonize.experiments import notebooks, search, sources, views
+from harmonize.experiments import notebooks, search, sources
 from harmonize.experiments.cache import Cache
-from harmonize.experiments.plan import Size
+from harmonize.experiments.plan import CELLS, Size
 from harmonize.experiments.request import Request, named
 from harmonize.experiments.results import Results
 from harmonize.experiments.runner import Runner
+from tests import kernels
 
 ROOT = Path(__file__).parents[1]
+ONE_ROW = 1 / 620  # of a group in the tiny run
 STUDY = """
 file = "people.csv"
 person = "id"
@@ -69,23 +71,24 @@ def make(tmp_path, monkeypatch):
     return lambda *arguments: CliRunner().invoke(commands.app, [*arguments, "--jobs=1"])
 
 
-def test_the_tiny_run_has_the_scores_of_the_first_release(make):
+def test_the_tiny_run_has_its_known_scores_and_renders_every_notebook(make):
     done = make("tiny", "--datasets=synthetic")
     assert done.exit_code == 0, (done.output, done.exception)
-    ours, golden = Results("build/tiny")["scores"], pd.read_csv(ROOT / "tests/golden/tiny.csv")
-    assert list(ours) == list(golden)
-    keys = [*views.RELEASE, "label", "attack", "model"]
-    gaps = (
-        (ours.set_index(keys) - golden.set_index(keys)).abs().reindex(golden.set_index(keys).index)
-    )
-    assert gaps["accuracy"].notna().all()
-    # Without training, trees give the released scores exactly. Other models move by a few rows
-    # with rounding and newer solvers. `certified` has other cells now, so only its mean is held.
-    fixed = "mechanism in ('none', 'noise', 'drop') and model in ('forest', 'xgboost')"
-    assert gaps.query(fixed).max(axis=None) == 0
-    assert gaps.drop("certified", level="mechanism")["leak"].max() < 0.03
-    means = gaps["leak"].groupby("mechanism").mean()
-    assert means.drop("certified").max() < 0.002 and means["certified"] < 0.03
+    ours, first = Results("build/tiny")["scores"], pd.read_csv(ROOT / "tests/golden/tiny.csv")
+    assert list(ours) == list(first)
+    ours, first = ours.set_index(kernels.KEYS), first.set_index(kernels.KEYS)
+
+    # Trees on rows that no network made give the first release's scores exactly.
+    fixed = first.query("mechanism in ('none', 'noise', 'drop') and model in ('forest', 'xgboost')")
+    assert len(fixed) > 50 and ours.loc[fixed.index].equals(fixed)
+
+    # Other scores may leave their range over kernels by as much again: the worst, and on average.
+    known = pd.read_csv(kernels.FILE).join(ours["leak"], kernels.KEYS)
+    assert known["leak"].notna().all() and set(CELLS) <= set(known["mechanism"])
+    for _, rows in known.groupby(known["mechanism"].isin(CELLS)):
+        spread = rows["high"] - rows["low"]
+        gaps = (rows["leak"] - rows["leak"].clip(rows["low"], rows["high"])).abs()
+        assert gaps.max() <= spread.max() + ONE_ROW and gaps.mean() <= spread.mean() + ONE_ROW / 10
     assert len(list(Path("build/tiny/html").glob("*.html"))) == 12
     assert "cases met" in Path("build/tiny/results/tables/verdict_protocol.md").read_text("utf-8")
 
@@ -105,6 +108,7 @@ def test_adapt_writes_a_release(make):
 
 
 def test_the_search_fills_every_table_of_its_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("harmonize.common.classifiers.STEPS", (16, 16))
     monkeypatch.setitem(sources.PAPER_DATASETS, "census", sources.PAPER_DATASETS["synthetic"])
     monkeypatch.setattr(search, "CHANGES", {k: v[-1:] for k, v in search.CHANGES.items()})
     found = search.search(Runner(Cache(tmp_path), jobs=1), Size(1, 600, 5))
@@ -115,7 +119,9 @@ def test_the_search_fills_every_table_of_its_page(tmp_path, monkeypatch):
     assert all(f"<!-- {k} -->" in (ROOT / "docs/choices.md").read_text("utf-8") for k in blocks)
 
 
-def test_a_study_with_an_outside_mechanism(make):
+def test_a_study_with_an_outside_mechanism(make, monkeypatch):
+    monkeypatch.setattr("harmonize.common.classifiers.STEPS", (16, 16))  # nothing below reads them
+    monkeypatch.setattr("harmonize.audit.attacks.MAX_FOLDS", 2)
     for path in Path("notebooks").glob("0[13-7]*"):
         path.unlink()
     done = make("tiny", "--study=study.toml", "--out=out", "--mechanisms=alfr outside:Halves")

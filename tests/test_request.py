@@ -183,6 +183,12 @@ def test_make_reproduce_reuses_make_papers_training_and_attacks():
         assert {(seed, "alfr", setting) for seed in range(25)} <= set(attacked)
 
 
+def test_a_baseline_is_fitted_on_every_seed_that_measures_it():
+    request = Request(named("synthetic"), ["noise"], Size(3, 400), ["information"])
+    asked = [(seed, *task.needs) for seed, task in pipeline.tasks(request.plan("synthetic"))]
+    assert (2, ("noise", "default")) in asked
+
+
 def test_stored_results_are_read_without_torch_or_xgboost():
     script = (
         "import sys; from harmonize.experiments.request import *;"

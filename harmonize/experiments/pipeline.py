@@ -63,13 +63,12 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
     dataset, fits = plan.dataset, dict[Variant, dict[int, Task]]()
 
     def need(v: Variant) -> tuple[Task, Hashable]:
-        if v.mechanism in CELLS and v in plan.depths(
-            seed
-        ):  # a seed's settings share their posteriors
+        if v.mechanism in CELLS and v in plan.depths(seed):
             return _cell_fits(plan, seed), v
         if v not in fits:
             function = training.fit_unified if v.setting == "unified" else training.fit
-            seeds = range(plan.first_seed, plan.first_seed + plan.seeds(v))
+            count = plan.seeds(v) if adversarial(v.mechanism) else plan.size.seeds
+            seeds = range(plan.first_seed, plan.first_seed + count)
             fits[v] = fitting(dataset, v.mechanism, plan.parameters(v), seeds, function)
         return fits[v][plan.first_seed + seed], plan.first_seed + seed
 
@@ -114,7 +113,7 @@ def tasks(plan: Plan) -> Iterator[tuple[int, Task]]:
 
 
 def _cell_fits(plan: Plan, seed: int) -> Task:
-    """The task that fits all of a seed's settings of our own two mechanisms."""
+    """The task that fits all of a seed's settings of our own two mechanisms, which share work."""
     variants = [v for v in plan.depths(seed) if v.mechanism in CELLS]
     built = {v: registry.build(v.mechanism, plan.parameters(v)) for v in variants}
     used = [(v, own_code(type(m)), m.get_params()) for v, m in built.items()]
@@ -127,12 +126,13 @@ def _bundles(depths: Mapping[Variant, str]) -> Iterable[dict[Variant, str]]:
     """Variants that are scored together share models, and none's scores depend on the others.
 
     Any but the paper's and the baselines stands alone, so that editing it voids no other scores.
+    So does `literal`, which `make reproduce` attacks further than `make paper`.
     """
     bundles: dict[object, dict[Variant, str]] = defaultdict(dict)
     for variant, depth in depths.items():
-        kinds = (kind for kind in [(RAW.mechanism, *ADVERSARIAL), BASELINES] if variant[0] in kind)
-        kind = next(kinds, variant.mechanism)
-        bundles[kind, variant.setting == "literal"][variant] = depth
+        name, setting = variant
+        kind = "paper" if name in (RAW.mechanism, *ADVERSARIAL) else name
+        bundles["baselines" if name in BASELINES else kind, setting == "literal"][variant] = depth
     return bundles.values()
 
 
