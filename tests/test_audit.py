@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from harmonize.audit.analysts import MODELS
-from harmonize.audit.attacks import ATTACKS, attacks
+from harmonize.audit.attacks import attacks
 from harmonize.audit.certificate import allowed, cell_rates
 from harmonize.audit.evaluation import evaluate
 from harmonize.audit.exposure import by_view, exposure
@@ -110,7 +110,9 @@ def test_every_attack_and_model_runs_and_the_proxy_reads_through_the_utility():
     found = judged(Release(everyone[FIRST], **theirs))
     scores = found.scores.query("label == 'private'")
     assert len(scores.groupby(["attack", "model"])) == 2 * (5 * len(MODELS) + 2 * 2)
-    assert set(scores["attack"]) == set(ATTACKS)
+    assert set(scores["attack"]) == {
+"paper", "aux", "aux_sanitized", "proxy", "labels_only", "adaptive", "adaptive_labels"
+    }  # fmt: skip
     best = scores.groupby("attack")["leak"].max()
     assert best[["proxy", "labels_only"]].tolist() == pytest.approx([0.8, 0.8], abs=0.025)
     assert found.utility.analyst.plain > 0.99

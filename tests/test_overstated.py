@@ -208,7 +208,10 @@ def test_cells_that_the_rows_belie_earn_nothing(tmp_path):
 def test_honest_cells_pass_whatever_noise_they_add():
     rng = np.random.default_rng(0)
     for _ in range(20):
-        cells, everyone = rng.integers(30, size=2000), np.arange(2000)
+        cells, everyone = (
+            rng.integers(30, size=2000),
+            Rows.of("g", pd.DataFrame(index=range(2000)), {}),
+        )
         raw = (rng.random((2000, 20)) < 0.001 * cells[:, None]) * 1.0
         published = (rng.random((2000, 20)) < 0.001 * cells[:, None]) * 1.0
         assert not tell_more(cells, everyone, [raw], [published])

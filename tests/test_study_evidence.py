@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import harmonize
-from harmonize.study.advice import cautions
 from harmonize.study.evidence import basis_of
 from harmonize.study.inputs import load
+from harmonize.study.verdict import cautions
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -52,7 +52,7 @@ def test_an_audit_file_that_disagrees_certifies_nothing(audit, label, how):
     for name in "AB":
         basis = basis_of(inputs, name)
         assert basis.assumption_fails and list(basis.disputed) == [label]
-        assert how in next(cautions(name, basis, [], 0))
+        assert how in cautions(name, basis, [], 0)[0]
 
 
 def test_a_shift_names_its_columns_and_the_rows_that_would_settle_it():

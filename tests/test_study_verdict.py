@@ -6,16 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harmonize.audit.certificate import Certificate, WorstCell
+from harmonize.audit.certificate import CellRates, Certificate, WorstCell
 from harmonize.audit.evaluation import Evaluation, Leak, Secret, Skill, Utility
 from harmonize.audit.exposure import Exposure
 from harmonize.common.metrics import Score, odds_limits
 from harmonize.data.dataset import Classes
-from harmonize.study.advice import utility
-from harmonize.study.evidence import Assumptions
+from harmonize.study.evidence import Assumptions, Shift
 from harmonize.study.findings import Finding, Usefulness
-from harmonize.study.shift import Shift
-from harmonize.study.verdict import judge, round_up, worst
+from harmonize.study.verdict import judge, round_up, utility, worst
 
 AUDITED = Assumptions("audit_file", own_labels=False, audit_key="audit_file")
 BORROWED = Assumptions("other_groups", own_labels=False)
@@ -145,12 +143,22 @@ def test_the_odds_and_the_exposed_are_told_in_plain_words():
     assert all(part in text for part in ("column 't'", "4.0% of", "'yes'", "98.0%", "29% of"))
 
 
-def test_weights_and_gaps_are_said_to_be_outside_the_promise():
-    assert "weighted" not in judge(finding()).certificate and "gap" not in judge(finding()).attack
+def test_the_cells_rates_are_rounded_outwards_and_certified_only_with_the_file():
+    low, high = np.array([[0.4, 0.355], [0.3, 0.45]]), np.array([[0.6, 0.55], [0.5, 0.641]])
+    cells = CellRates(np.array([90, 90]), (low + high) / 2, low, high)
+    assert "every cell has 'yes' between 35% and 65%." in judge(lookalike(0.6, cells=cells)).odds
+    assert "Certified" not in judge(lookalike(0.8, cells=cells)).odds
+
+
+def test_a_certificate_says_that_it_ignores_weights():
+    assert "weighted" not in judge(finding()).certificate
     weighted = judge(finding(basis=replace(AUDITED, weighted=True)))
     assert "not the weighted population" in weighted.certificate
-    gaps = judge(finding(label=Classes("s", ["no", "yes", "(not given)"])))
-    assert "none covers what they would have answered" in gaps.attack
+
+
+def test_odds_that_even_the_raw_features_meet_are_no_achievement():
+    assert "even they" in judge(lookalike(0.55, raw=twice(0.58))).attack
+    assert "even they" not in judge(lookalike(0.55)).attack
 
 
 def test_the_worst_secret_is_the_one_with_the_gravest_verdict():

@@ -1,4 +1,7 @@
-"""The attacks on a release: what each learns from, and what it then reads."""
+"""The attacks on a release: what each learns from, and what it then reads.
+
+docs/threat-model.md says what each attacker must have, and whether the paper allows it.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,40 +15,7 @@ from harmonize.core.rows import Array, Rows
 ON_LABELS = ("logistic", "lookup")  # on a few labels, no model can do better than counting
 ENOUGH_ROWS = 10_000  # for an attacker: the paper's auxiliary rows. With fewer we use more folds
 MAX_FOLDS = 5
-
-
-class Attack(NamedTuple):
-    """What the attacker must have, and whether the paper's threat model allows it."""
-
-    needs: str
-    allowed: str
-
-
-ATTACKS = {
-    "paper": Attack("The other group's published table", "Yes: section III-A"),
-    "aux": Attack("Raw rows with the private label", "Yes: section VI-E"),
-    "aux_sanitized": Attack("Both of those", "Yes: section VI-E"),
-    "labels_only": Attack(
-        "Rows that hold the published labels and the private one, with no features",
-        "Yes: the auxiliary rows of VI-E hold every label",
-    ),
-    "proxy": Attack(
-        "The published tables: it predicts the utility label, and reads the private one off that",
-        "Yes: it needs public data alone",
-    ),
-    "adaptive": Attack(
-        "Sanitized rows whose private label is known, such as their own sent through the service",
-        "Yes, with VI-E's rows, if the black-box access of III-A is open to them, as to each group",
-    ),
-    "adaptive_labels": Attack(
-        "Those, with the labels that the group publishes", "As for `adaptive`"
-    ),
-}
-ORDER, WRITTEN = "order", "written"  # further attacks, on a file that some other tool has written
-NEEDS = {name: attack.needs for name, attack in ATTACKS.items()} | {
-    ORDER: "The order of the rows",
-    WRITTEN: "As adaptive, with each cell as it is written and each date's parts",
-}
+ORDER, WRITTEN = "order", "written"  # further attacks, on a file that another tool has written
 
 
 class Fold(NamedTuple):

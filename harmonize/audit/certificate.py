@@ -6,7 +6,7 @@ import numpy as np
 
 from harmonize.common.errors import InputError
 from harmonize.common.metrics import Score, counts_of, interval, numbered, odds_limits
-from harmonize.core.rows import Array
+from harmonize.core.rows import Array, Rows
 from harmonize.data.crowd import CROWD
 
 TELLING_ROWS = 20  # a cell with fewer labelled rows is too noisy to be named the most revealing
@@ -63,13 +63,13 @@ class WorstCell:
     surely_over: bool  # that some cell, this or another, moves some odds by more than the cap
 
 
-def tell_more(cells: Array, people: Array, raw: list[Array], published: list[Array]) -> bool:
-    """Whether published columns depend on raw ones within a cell, on the rows of `people`.
+def tell_more(cells: Array, rows: Rows, raw: list[Array], published: list[Array]) -> bool:
+    """Whether published columns depend on raw ones within a cell, on one row of each person.
 
     If they do not, then of two people in one cell, the one with more of some raw column is as
     likely to have less of a published column as more. Hoeffding's inequality limits the excess.
     """
-    people = people[:CHECKED_PEOPLE]
+    people = rows.one_each(np.random.default_rng(0))[:CHECKED_PEOPLE]
     order = people[np.argsort(cells[people], kind="stable")]
     a, b = order[:-1:2], order[1::2]
     a, b = (side[cells[a] == cells[b]] for side in (a, b))

@@ -22,7 +22,7 @@ from harmonize.audit.certificate import (
 from harmonize.audit.exposure import Exposure, Source, by_view, exposure
 from harmonize.audit.release import Release
 from harmonize.audit.scores import COLUMNS, Answers, Key, score
-from harmonize.common.metrics import Score, accuracies, auroc, best_rule, guessing
+from harmonize.common.metrics import Score, accuracies, auroc, best_rule, guessing, odds_limits
 from harmonize.core.rows import Array
 
 
@@ -55,6 +55,7 @@ class Secret:
     rarest_class_rows: int
     luck: Score | None = None  # what `exact` would be if the views told nothing
     worst_cell: WorstCell | None = None
+    limits: Array | None = None  # each class's base rate, and the least and greatest aimed at
 
     @property
     def strongest_attack(self) -> Score:
@@ -142,7 +143,9 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
     publishes_none = release.extent != "features" and not target.rows.labels
     labels_only = majority if publishes_none else found.get("labels_only")
     views, counted = release.views(target), release.extent == "counted"
-    countable = counted or release.extent == "file"
+    in_file = views if counted or release.extent == "file" else None
+    base = np.bincount(truth, minlength=classes) / len(truth)
+    limits = odds_limits(base, release.odds) if release.odds else None
     audited = truth if counted else truth[release.scored]
     people = target.rows.one_each(np.random.default_rng(0))
     shuffled = np.random.default_rng(0).permutation(truth)
@@ -154,16 +157,15 @@ def _secret(release: Release, index: int, attempts: pd.DataFrame, answers: Answe
         majority=majority,
         labels_only=labels_only,
         floor=majority if release.synthetic or labels_only is None else labels_only,
-        allowed=Score(*map(max, allowed(release.limits[index]), majority))
-        if release.limits
-        else None,
-        exact=best_rule(views, truth) if countable and views is not None else None,
+        allowed=None if limits is None else Score(*map(max, allowed(limits), majority)),
+        exact=None if in_file is None else best_rule(in_file, truth),
         certificate_features=features,
         certificate_with_labels=with_labels,
         cells=_cells(release, index),
         exposure=_exposure(release, index, answers) if "adaptive" in found else [],
         rarest_class_rows=int(np.bincount(audited, minlength=classes).min()),
-        luck=best_rule(views, shuffled) if countable and views is not None else None,
+        luck=None if in_file is None else best_rule(in_file, shuffled),
+        limits=limits,
         worst_cell=None if views is None else worst_cell(views, truth, people, release.odds),
     )
 

@@ -131,10 +131,9 @@ def _checked_cells(mechanism: Mechanism, raw: Rows, public: Rows) -> tuple[Array
     if not mechanism.has_cells:
         return None, []
     cells = np.asarray(mechanism.assign(raw.features, raw.persons))
-    people = raw.one_each(np.random.default_rng(0))
     labels = [codes for held in raw.labels.values() for codes in (*held.secrets, held.utility)]
     made_up = [public.published] if mechanism.synthetic else []
-    if tell_more(cells, people, [raw.features, *labels], [public.features, *made_up]):
+    if tell_more(cells, raw, [raw.features, *labels], [public.features, *made_up]):
         return None, [FALSE_CELLS]
     return cells, []
 

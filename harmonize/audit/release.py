@@ -8,7 +8,6 @@ from typing import Literal, Self
 import numpy as np
 
 from harmonize.audit.analysts import MODELS
-from harmonize.common.metrics import odds_limits
 from harmonize.core.rows import Array, Labels, Rows
 
 MAX_ROWS = 50_000  # that an attack takes from any one source, or is scored on
@@ -69,15 +68,6 @@ class Release:
         sources = filter(None, [self.target, self.others, self.auxiliary, self.unseen])
         sizes = [[secret.max() + 1 for secret in source.truth.secrets] for source in sources]
         return np.max([*sizes, self.taught_classes or sizes[0]], axis=0).tolist()
-
-    @cached_property
-    def limits(self) -> list[Array]:
-        """For each secret, if there are `odds`: its classes' base, least and greatest rates."""
-        secrets = zip(self.target.truth.secrets, self.classes, strict=True)
-        rates = [
-            np.bincount(secret, minlength=classes) / len(secret) for secret, classes in secrets
-        ]
-        return [odds_limits(rate, self.odds) for rate in rates] if self.odds else []
 
     def wants(self, *attacks: str) -> bool:
         return self.attacks is None or any(attack in self.attacks for attack in attacks)

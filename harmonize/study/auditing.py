@@ -22,7 +22,7 @@ from harmonize.data.dataset import MAX_CLASSES, Classes
 from harmonize.data.tables import Codec, ReadOptions, Table, match_name
 from harmonize.data.tables.options import ANY_TEXT
 from harmonize.data.tables.table import kind_of
-from harmonize.study import advice, checks, figures
+from harmonize.study import checks, figures, verdict
 from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import require_people
@@ -95,14 +95,17 @@ def audit_files(
     seen = Observed(_as_rows(published.frame, persons), held, cells)[complete]
     require_people(seen.rows, "The release")
     if persons is None:
-        real = Rows.of("", frame.drop(columns=[c.column for c, _ in secrets]), {"": held})[complete]
-        [real] = guess_persons({second: real}, warnings)
+        real = Rows.of("", frame.drop(columns=[c.column for c, _ in secrets]), {"": held})
+        [real] = guess_persons({second: real[complete]}, warnings)
         seen = replace(seen, rows=replace(seen.rows, persons=real.persons))
     if seen.cells is not None:
         raw = [pd.factorize(column, sort=True)[0][complete] for _, column in frame.items()]
-        people = seen.rows.one_each(np.random.default_rng(0))
-        if tell_more(seen.cells, people, raw, [seen.rows.features]):
+        if tell_more(seen.cells, seen.rows, raw, [seen.rows.features]):
             seen, warnings = replace(seen, cells=None), [*warnings, FALSE_CELLS]
+    place = np.flatnonzero(complete)
+    also_seen = {ORDER: np.column_stack([place, *(place % k for k in (2, 3, 4, 5))])}
+    if (written := _as_written(published)).size:
+        also_seen[WRITTEN] = np.hstack([seen.rows.features, written[complete]])
 
     with own_threads():
         chances = _predictions(seen, useful[0].column) if useful else None
@@ -110,13 +113,7 @@ def audit_files(
             follows(pd.Series(chance), pd.Series(seen.truth.utility == code))
             for code, chance in enumerate(chances.T)
         )
-        if not (lined_up := in_step(published.frame, frame, rows is not None, predicted)):
-            warnings.append(UNCHECKED)
-        also_seen = {
-            ORDER: np.column_stack([np.flatnonzero(complete) % k for k in (len(frame), 2, 3, 4, 5)])
-        }
-        if (written := _as_written(published)).size:
-            also_seen[WRITTEN] = np.hstack([seen.rows.features, written[complete]])
+        lined_up = in_step(published.frame, frame, rows is not None, predicted)
         target = Release(
             seen,
             extent="file",
@@ -127,25 +124,21 @@ def audit_files(
             predictions=chances,
             attacks=["adaptive", *also_seen],
         )
-        basis = Assumptions(
-            repeats=seen.rows.people < len(seen),
-            people_guessed=persons is None and seen.rows.persons is not None,
-            unlike_rows=not lined_up,
-        )
+        guessed = persons is None and seen.rows.persons is not None
+        repeats = seen.rows.people < len(seen)
+        basis = Assumptions(repeats=repeats, people_guessed=guessed, unlike_rows=not lined_up)
         found = _judged(target, [c for c, _ in secrets], useful[0] if useful else None, basis)
-    unused = set(true.frame) - {label.column for label, _ in labels}  # a note may quote values
-    quoted = {
-        first: published.without(checks.identifiers(published.frame, person)),
-        second: true.without(unused),
+    unquoted = {  # a note may quote a column's values
+        first: (published, checks.identifiers(published.frame, person)),
+        second: (true, set(true.frame) - {label.column for label, _ in labels}),
     }
     files = {
-        name: summarize(table.frame) | {"notes": quoted[name].notes}
-        for name, table in ((first, published), (second, true))
+        name: summarize(table.frame) | {"notes": table.without(columns).notes}
+        for name, (table, columns) in unquoted.items()
     }
-    found["warnings"] += warnings
-    return Audit(
-        figures.plain(stamp() | found | {"files": files, "lined_up": lined_up, "odds": odds})
-    )
+    found["warnings"] += warnings if lined_up else [*warnings, UNCHECKED]
+    found |= {"files": files, "lined_up": lined_up, "odds": odds}
+    return Audit(figures.plain(stamp() | found))
 
 
 def _name(source: object, role: str) -> str:
@@ -198,18 +191,13 @@ def _as_written(table: Table) -> Array:
     found = []
     for name, cells in table.cells.items():
         text, column = cells.astype("str").fillna("\0"), table.frame[name]
-        no_digits = text.str.replace(r"\d", "9", regex=True)
-        shape = no_digits.str.replace(r"\p{Lu}", "A", regex=True).str.replace(
-            r"\p{Ll}", "a", regex=True
-        )
-        views = [text.str.len(), text.str[-1:], no_digits, shape]
-        if text.nunique() <= MAX_CLASSES and text.nunique() == column.nunique(dropna=False):
-            continue  # each value has one spelling
+        if column.nunique(dropna=False) == text.nunique() <= MAX_CLASSES:
+            continue  # each of its few values has one spelling
+        views = [text.str.len(), text.str[-1:], shape := text]
+        for characters, mark in ((r"\d", "9"), (r"\p{Lu}", "A"), (r"\p{Ll}", "a")):
+            views.append(shape := shape.str.replace(characters, mark, regex=True))
         if kind_of(column) != "numeric":
-            views += [
-                text,
-                *(text.str[i : i + 1] for i in range(min(text.str.len().max(), CHARACTERS))),
-            ]
+            views += [text.str[i : i + 1] for i in range(min(views[0].max(), CHARACTERS))]
         if kind_of(column) == "date":
             when = column.dt
             views += [when.month, when.day, when.day_of_week, when.hour, when.minute, when.second]
@@ -229,11 +217,10 @@ def _judged(
 ) -> figures.Json:
     seen, columns = release.target, list(release.target.rows.labels)
     found = evaluate({"release": release}, seed=0)["release"]
-    limits: Sequence[Array | None] = release.limits or [None for _ in secrets]
     people = found.attacker_rows * seen.rows.people // len(seen)
     findings = [
-        Finding(label, secret, basis, people, columns, True, None, limit)
-        for label, secret, limit in zip(secrets, found.secrets, limits, strict=True)
+        Finding(label, secret, basis, people, columns, synthetic=True)
+        for label, secret in zip(secrets, found.secrets, strict=True)
     ]
     useful = utility and Usefulness(utility, found)
     return {
@@ -242,6 +229,6 @@ def _judged(
         "scored_rows": found.scored_rows,
         "secrets": {f.label.column: figures.secret_figures(f) for f in findings},
         **(figures.utility_figures(useful) if useful else {"utility": None}),
-        "verdict": figures.overall(findings) | {"utility": useful and advice.utility(useful)},
-        "warnings": list(advice.cautions("", basis, findings, 0)),
+        "verdict": figures.overall(findings) | {"utility": useful and verdict.utility(useful)},
+        "warnings": verdict.cautions("", basis, findings, 0),
     }

@@ -119,7 +119,7 @@ def repeated_people(group: Rows, known: Rows, wanted: Interests) -> Iterator[str
                 f"Group {group.name}: the number of rows does tell {secret.column!r}. People in "
                 f"the class {secret.names[means.idxmax()]!r} have {means.max():.1f} on average, "
                 f"and those in {secret.names[means.idxmin()]!r} have {means.min():.1f}. To hide "
-                'that, set `person` and `one_row = "first"`.'
+                'that, set `person`, and `one_row` to "first".'
             )
 
 

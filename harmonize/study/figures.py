@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from harmonize.audit.evaluation import Skill, twins
-from harmonize.study.advice import raw_skill
 from harmonize.study.evidence import Assumptions
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.verdict import judge, worst
@@ -39,7 +38,7 @@ def secret_figures(f: Finding) -> Json:
         "worst_cell": s.worst_cell
         and {"class": f.label.names[s.worst_cell.code], **asdict(s.worst_cell)},
         "classes": f.label.names,
-        "aimed_at": f.limits,
+        "aimed_at": s.limits,
         "cells": s.cells and asdict(s.cells),
         "verdict": asdict(judge(f)),
     }
@@ -54,13 +53,8 @@ def overall(findings: Sequence[Finding]) -> Json:
 def _certificate(f: Finding) -> Json | None:
     if (found := f.secret.certificate_with_labels or f.secret.certificate_features) is None:
         return None
-    return {
-        "confidence": 0.95,
-        "rows": found.rows,
-        "cells": found.cells,
-        "worst_cell_rate": found.worst_cell_rate,
-        "worst_cell_rows": found.worst_cell_rows,
-    }
+    shown = ("rows", "cells", "worst_cell_rate", "worst_cell_rows")
+    return {"confidence": 0.95} | {key: asdict(found)[key] for key in shown}
 
 
 def utility_figures(u: Usefulness) -> Json:
@@ -68,7 +62,7 @@ def utility_figures(u: Usefulness) -> Json:
     skills = {
         "utility": ours.delivered,
         "utility_analyst": ours.analyst,
-        "utility_raw": raw_skill(u),
+        "utility_raw": u.raw_skill,
     }
     figures: Json = twins({"utility_majority": ours.majority})
     for name, skill in skills.items():

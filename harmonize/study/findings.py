@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harmonize.audit.evaluation import Evaluation, Secret
+from harmonize.audit.evaluation import Evaluation, Secret, Skill
 from harmonize.audit.exposure import Exposure
 from harmonize.common.metrics import Score
-from harmonize.core.rows import Array
 from harmonize.data.dataset import Classes
 from harmonize.study.evidence import Assumptions
 
@@ -22,7 +21,6 @@ class Finding:
     published: Sequence[str]  # the names of the labels that are published with each row
     synthetic: bool = False
     raw: Score | None = None  # the strongest attack on the raw features
-    limits: Array | None = None  # each class's base rate, and the least and greatest aimed at
 
     @property
     def line(self) -> Score:
@@ -70,3 +68,7 @@ class Usefulness:
     known_rows: int = 0  # that the mechanism could learn the label from
     tied_to: str | None = None  # a secret that the label closely follows
     loosen: str | None = None  # the parameter that trades privacy for utility
+
+    @property
+    def raw_skill(self) -> Skill | None:
+        return (self.raw.utility.analyst or self.raw.utility.delivered) if self.raw else None

@@ -68,12 +68,9 @@ def in_step(release: pd.DataFrame, truth: pd.DataFrame, sure: bool, predicted: b
     ]
     following = [follows(*pair) for pair in pairs]
     shuffled = any(
-        _values(ours)
-        .sort_values(ignore_index=True)
-        .equals(_values(theirs).sort_values(ignore_index=True))
-        and (ours.nunique() > 2 or not sure)  # two classes may be equally common by chance
-        and (_values(ours).ne(_values(theirs)) & ours.notna()).mean() > (0.1 if kept else 0)
-        for (ours, theirs), kept in zip(pairs, following, strict=True)
+        _mixed_up(*pair) > (0.1 if kept else 0)
+        for pair, kept in zip(pairs, following, strict=True)
+        if pair[0].nunique() > 2 or not sure  # two classes may be equally common by chance
     )
     if predicted or any(following):
         return not shuffled
@@ -107,6 +104,13 @@ def _in_order(column: pd.Series) -> bool:
     values, codes = _values(column).dropna(), pd.factorize(column, use_na_sentinel=False)[0]
     in_runs = (np.diff(codes) >= 0).all() and codes.max() < len(codes) / 2
     return in_runs or values.is_monotonic_increasing or values.is_monotonic_decreasing
+
+
+def _mixed_up(ours: pd.Series, theirs: pd.Series) -> float:
+    """If two columns hold the same values: the share of rows in which they differ."""
+    a, b = _values(ours), _values(theirs)
+    same = a.sort_values(ignore_index=True).equals(b.sort_values(ignore_index=True))
+    return (a.ne(b) & a.notna()).mean() if same else 0
 
 
 def _values(column: pd.Series) -> pd.Series:

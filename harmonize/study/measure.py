@@ -20,10 +20,9 @@ from harmonize.core.rows import Rows, join
 from harmonize.core.sharing import publish
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.baselines import Identity
-from harmonize.study.evidence import Assumptions, basis_of
+from harmonize.study.evidence import Assumptions, basis_of, tell_apart
 from harmonize.study.findings import Finding, Usefulness
 from harmonize.study.inputs import Inputs
-from harmonize.study.shift import tell_apart
 
 TIED = 0.3  # Cramér's V between a utility label and a secret
 TRIAL_PEOPLE = 2500  # on each side of a trial of what a mechanism remembers
@@ -88,7 +87,6 @@ def _measured(
             [label.column for label in labels],
             release.synthetic,
             raw.secrets[index].strongest_attack,
-            release.limits[index] if release.limits else None,
         )
         for index, label in enumerate(wanted.secrets)
     ]

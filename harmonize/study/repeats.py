@@ -39,20 +39,12 @@ def guess_persons(files: Mapping[str, Rows], warnings: list[str]) -> list[Rows]:
                 f"{file}: people seem to repeat. Its {len(rows):,} rows fall into "
                 f"{persons.max() + 1:,} sets that agree on {listing(list(map(repr, columns)), 8)}, "
                 "as strangers would not. Each set is taken for one person, and nothing is "
-                'certified. Name an identifier as `person`, with `one_row = "first"` for a '
+                'certified. Name an identifier as `person`, and set `one_row` to "first" for a '
                 "certificate. If each row is another person, make a row number the `person`."
             )
         named.append(replace(rows, persons=taken + persons))
         taken += len(rows)
     return named
-
-
-def unchanging(rows: Rows) -> list[str]:
-    """If people repeat: the columns that never change within a person."""
-    if rows.people == len(rows):
-        return []
-    changes = rows.table.groupby(rows.persons).nunique(dropna=False).gt(1).any()
-    return changes.index[~changes].tolist()
 
 
 def singling_out(rows: Rows) -> list[str]:

@@ -11,7 +11,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
-from harmonize.audit.attacks import NEEDS
 from harmonize.data.tables.table import number_text
 from harmonize.study.overview import notes
 from harmonize.study.verdict import percent, round_up
@@ -59,7 +58,6 @@ def render(template: str, audit: Mapping[str, Any], **more: object) -> str:
         "bound": round_up,
         "prose": _prose,
     }
-    templates.globals |= {"needs": NEEDS}
     return templates.get_template(template).render(**audit, **more, notes=notes(audit))
 
 

@@ -23,7 +23,7 @@ from harmonize.data.tables import kinds_apart, write_csv, write_table
 from harmonize.data.tables.coders import WITHHELD
 from harmonize.data.tables.spelling import counted
 from harmonize.mechanisms.registry import name_of
-from harmonize.study import advice, figures, stored
+from harmonize.study import figures, stored
 from harmonize.study.inputs import Inputs
 from harmonize.study.labels import NOT_GIVEN, rule_text
 from harmonize.study.manifest import FORMAT_VERSION
@@ -32,7 +32,7 @@ from harmonize.study.output import ADD_UP, require_free_folder
 from harmonize.study.overview import describe
 from harmonize.study.report import render, stamp, summary, write_report
 from harmonize.study.sanitizer import Sanitizer, secret_order
-from harmonize.study.verdict import worst
+from harmonize.study.verdict import cautions, utility, worst
 
 SAMPLE_ROWS = 200  # on which a saved mechanism must repeat the fitted one
 FEW_TO_IMITATE, NEAR = 500, 0.6  # people; the share of synthetic rows nearer to them than to others
@@ -164,7 +164,7 @@ def _figures(inputs: Inputs, name: str, described: figures.Json, found: Measured
     """The group's own fields are those of its worst secret."""
     secrets = {f.label.column: figures.secret_figures(f) for f in found.secrets}
     gravest, evaluation = worst(found.secrets), found.utility.released
-    verdict = figures.overall(found.secrets) | {"utility": advice.utility(found.utility)}
+    verdict = figures.overall(found.secrets) | {"utility": utility(found.utility)}
     settled = verdict["leak"] == "none" and verdict["certified"]
     borrowed = found.basis.evidence != "own_rows"
     verdict["at_home"] = _at_home(inputs, name) if borrowed and not settled else None
@@ -210,7 +210,7 @@ def _at_home(inputs: Inputs, name: str) -> str:
 def _cautions(name: str, found: Measured, unchanged: float) -> list[str]:
     views = _views(found)
     count = 0 if views is None else len(np.unique(views))
-    warnings = list(advice.cautions(name, found.basis, found.secrets, count))
+    warnings = cautions(name, found.basis, found.secrets, count)
     few = found.release.public.people < FEW_TO_IMITATE
     if found.release.synthetic and (few or found.statistics.fidelity.nearer > NEAR):
         warnings.append(

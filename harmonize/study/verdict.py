@@ -1,16 +1,20 @@
-"""The audit's numbers in plain words. Where the evidence is thin, the words say so."""
+"""From the audit's numbers to a verdict. Where the evidence is thin, the verdict says so.
+
+The rules are here. The longer sentences are in templates/sentences.txt.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, floor
+from math import ceil, pi, sqrt
 from typing import Literal
 
 import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harmonize.audit.attacks import ORDER, WRITTEN
 from harmonize.common.metrics import Score
-from harmonize.study.findings import Finding
-from harmonize.study.labels import NOT_GIVEN
+from harmonize.study.evidence import Assumptions
+from harmonize.study.findings import Finding, Usefulness
 
 MARGIN = 0.02  # an attack this close to the floor counts as no leak ...
 DOUBT = 0.05  # ... if its interval also ends this close
@@ -36,12 +40,31 @@ class Verdict:
 
 def judge(f: Finding) -> Verdict:
     (leak, headline), (certified, certificate) = _headline(f), _certificate(f)
-    return Verdict(leak, certified, headline, _attack(f), _exposure(f), _odds(f), certificate)
+    odds = None
+    if (limits := f.secret.limits) is not None:
+        shown = np.argsort(-limits[:, 0], kind="stable")[:SHOWN_CLASSES] if len(limits) > 2 else [1]
+        odds = _say("odds", f, shown, certified)
+    attack, exposure = _say("attack", f), _say("exposure", f)
+    return Verdict(leak, certified, headline, attack, exposure, odds, certificate)
 
 
 def worst(findings: Sequence[Finding]) -> Finding:
     """The secret with the gravest verdict and, among those, the one furthest above its line."""
     return max(findings, key=lambda f: (LEVELS.index(judge(f).leak), _above(f)[0]))
+
+
+def utility(u: Usefulness) -> str:
+    """What a release is good for, and what to do if that is little."""
+    return _say("utility", u) if u.released.utility.delivered else ""
+
+
+def cautions(name: str, basis: Assumptions, findings: list[Finding], views: int) -> list[str]:
+    """What limits the worth of one group's figures. `views` counts its cells, with their labels.
+
+    On n rows a certificate exceeds the truth by about (√(views / 2π) + 1.25) / √n.
+    """
+    needed = 1000 * ceil(((sqrt(max(views, 20) / (2 * pi)) + 1.25) / DOUBT) ** 2 / 1000)
+    return _say("cautions", name, basis, findings, needed).splitlines()
 
 
 def round_up(bound: float) -> str:
@@ -53,12 +76,22 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.1 else f"{share:.0%}"
 
 
-def _both(score: Score) -> str:
-    return f"{score.plain:.3f} (balanced {score.balanced:.3f})"
+_TEMPLATES = Environment(
+    loader=PackageLoader("harmonize.study"), undefined=StrictUndefined, trim_blocks=True
+)
+_TEMPLATES.filters |= {
+    "score": "{:.3f}".format,
+    "percent": percent,
+    "bound": round_up,
+    "quoted": repr,
+}
+_TEMPLATES.globals |= {"MARGIN": MARGIN, "DOUBT": DOUBT, "FEW_CLASS_ROWS": FEW_CLASS_ROWS}
 
 
-def _at_most(score: Score) -> str:
-    return f"{round_up(score.plain)} (balanced {round_up(score.balanced)})"
+def _say(macro: str, *arguments: object) -> str:
+    """A macro of sentences.txt, with each paragraph on one line."""
+    text = vars(_TEMPLATES.get_template("sentences.txt").module)[macro](*arguments)
+    return "\n".join(" ".join(part.split()) for part in text.strip().split("\n\n"))
 
 
 def _above(f: Finding) -> list[float]:
@@ -152,88 +185,10 @@ def _doubt(f: Finding) -> str | None:
         return f"The sanitized features may leak {name}{beyond}."
     if f.basis.own_labels and (cell := s.worst_cell) and cell.odds > OVER * (cell.cap or np.inf):
         return (
-            f"On average {name} is within the `odds` of {cell.cap:g}, but one cell of this file "
-            f"has {cell.odds:.1f} times the odds. Pool rare classes, or use fewer `cells`."
+            f"One cell of this file has {cell.odds:.1f} times the odds of a class of {name}, where "
+            f"`odds` allows {cell.cap:g}. Pool rare classes, or use fewer `cells`."
         )
     return None
-
-
-def _attack(f: Finding) -> str:
-    s = f.secret
-    text = (
-        f"The strongest attack has an accuracy of {_both(s.strongest_attack)}. Always guessing "
-        f"the most common class gets {_both(s.majority)}"
-    )
-    if s.allowed:
-        text += f", and `odds` allows {_both(s.allowed)}"
-    elif s.labels_only and f.published and not f.synthetic:
-        text += f", and the published labels alone get {_both(s.labels_only)}"
-    if f.raw:
-        text += f". The raw features give {_both(f.raw)}"
-    if s.exact and (f.basis.repeats or not f.basis.own_labels):
-        text += f". Counted on this very file, the best rule for one row gets {_both(s.exact)}"
-    if NOT_GIVEN in f.label.names:
-        text += (
-            f". People with a gap are the class {NOT_GIVEN!r}: every figure covers that they gave "
-            "no answer, and none covers what they would have answered"
-        )
-    if f.covers_file:
-        return f"{text}."
-    needed = "an `audit_file`" if f.basis.audit_key is None else f"them in `{f.basis.audit_key}`"
-    return (
-        f"{text}. This is an estimate from the features of other people. What the published labels "
-        f"reveal, alone or with the features, cannot be measured without {needed}. Nor can how "
-        "much of this figure only repeats them."
-    )
-
-
-def _exposure(f: Finding) -> str:
-    found = [exposed for exposed in f.secret.exposure if exposed.precision]
-    text = " ".join(
-        f"{'Exposed' if e.sure else 'Perhaps exposed'}: an attack on {f.through(e)} marks "
-        f"{percent(e.share)} of the people as {f.label.names[e.code]!r}, and is right for "
-        f"{percent(e.precision or 0)} of them where the base rate is {percent(e.base_rate)}. "
-        f"That finds {percent(e.share_of_class)} of the class."
-        for e in sorted(found, key=lambda e: (not e.sure, -e.share_of_class))[:3]
-    )
-    text = text or "The attacks marked nobody at three times the odds of a class; others might."
-    if cell := f.secret.worst_cell:
-        text += (
-            f" The worst cell has {cell.odds:.1f} times the odds of {f.label.names[cell.code]!r}: "
-            f"{percent(cell.rate)} of its {cell.rows:,} labelled rows, against "
-            f"{percent(cell.base_rate)} of all."
-        )
-    return text
-
-
-def _odds(f: Finding) -> str | None:
-    """What is only aimed at, apart from what is counted or certified."""
-    if (limits := f.limits) is None:
-        return None
-    shown = np.argsort(-limits[:, 0], kind="stable")[:SHOWN_CLASSES] if len(limits) > 2 else [1]
-    base, low, high = ([percent(rate) for rate in column] for column in limits.T)
-    moves = (
-        f"{f.label.names[c]!r} from {base[c]} to between {low[c]} and {high[c]}" for c in shown
-    )
-    text = (
-        f"Aimed at, not proved: a published row moves the chance that {f.label.column!r} is "
-        f"{'; '.join(moves)}."
-    )
-    if (cells := f.secret.cells) is None or not (f.basis.own_labels or _certificate(f)[0]):
-        return text
-    low = [f"{floor(100 * rate)}%" for rate in np.nanmin(cells.low, axis=0)]
-    high = [f"{ceil(100 * rate)}%" for rate in np.nanmax(cells.high, axis=0)]
-    ranges = "; ".join(f"{f.label.names[c]!r} between {low[c]} and {high[c]}" for c in shown)
-    if f.basis.own_labels:
-        return f"{text} Counted on this file, every cell has {ranges}."
-    return f"{text} Certified with 95% confidence, {_condition(f)}: every cell has {ranges}."
-
-
-def _condition(f: Finding) -> str:
-    others = "the other groups' reserved people"
-    if f.basis.audit_key or f.basis.evidence == "own_rows":
-        others = "the audit file's people" if f.basis.audit_key else "the people set aside"
-    return f"if {others} and this group come from one population, their secret included"
 
 
 def _certificate(f: Finding) -> tuple[bool, str]:
@@ -256,23 +211,9 @@ def _certificate(f: Finding) -> tuple[bool, str]:
         return False, (
             f"{refusal}: people {'seem to ' * f.basis.people_guessed}have several rows. These can "
             "be linked, and the number of a person's rows can itself tell. For a certificate, set "
-            '`person` and `one_row = "first"`.'
+            '`person`, and `one_row` to "first".'
         )
-    claim = (
-        f"with 95% confidence, and {_condition(f)}, no classifier of one "
-        f"{'published row' if f.bound else 'row of features'} exceeds an average accuracy of "
-    )
-    if f.basis.own_labels:
-        claim = (
-            "if a row tells no more than its `cell`, and an attacker reads one row and knows "
-            "nothing else of its person, then by an exact count of this file the best possible "
-            "rule has an average accuracy of "
-        )
-    claim += f"{_at_most(bound)}.{_empty(bound, f.raw)}"
-    if f.basis.weighted:
-        claim += (
-            " That is about the people surveyed, each counted once, not the weighted population."
-        )
+    claim = _say("claim", f, bound)
     if min(bound) >= 0.99:
         return False, f"{refusal}: the bound excludes nothing, since {claim}"
     if f.bound is None:
@@ -282,11 +223,3 @@ def _certificate(f: Finding) -> tuple[bool, str]:
     if not (f.basis.audit_key or f.basis.own_labels or f.synthetic):
         return False, f"Bound from the rows set aside, in place of an `audit_file`: {claim}"
     return True, f"Published file certified: {claim}"
-
-
-def _empty(bound: Score, raw: Score | None) -> str:
-    loose = [kind for i, kind in enumerate(Score._fields) if raw and bound[i] >= raw[i]]
-    if not loose:
-        return ""
-    which = "That bound" if len(loose) > 1 else f"The bound on {loose[0]} accuracy"
-    return f" {which} is empty: the attacks read no more than that from the raw features."
