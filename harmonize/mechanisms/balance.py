@@ -112,7 +112,7 @@ class Cells:
         iterations: int,
         tolerance: float,
         offsets: Array | float = 0.0,
-        reach: float = np.inf,
+        reach: Array | float = np.inf,
     ) -> bool:
         """Solve for the multipliers by L-BFGS-B, and say whether that converged.
 

@@ -186,6 +186,7 @@ class Placement:
         rates = rates_of(truth, self.people.weights, len(modelled.classes))
         self.goal = replace(modelled, rates=rates)
         best, lowest, offsets = cells.multipliers, np.inf, np.zeros_like(cells.multipliers)
+        reach = 0.1 / (self.people.tilts.std(0) + 0.005)  # a rare class needs higher prices
         for turn in range(COUNTING_TURNS):
             counted = self.counted(cells, truth)
             excess = self.goal.excess(counted)
@@ -195,7 +196,7 @@ class Placement:
                 break
             error = self.goal.tilts(counted) - modelled.tilts(self.expected(cells))
             offsets += (error - offsets) * (0.6 if turn else 1)
-            self.balance(cells, 25, SLACK / 2, offsets=offsets, reach=0.5)
+            self.balance(cells, 25, SLACK / 2, offsets=offsets, reach=reach)
         cells.multipliers = best
         return lowest <= 0
 
