@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import kstest, pearsonr
 
 from harmonize.audit.certificate import certify
-from harmonize.common.metrics import counts_of
+from harmonize.common.metrics import counts_of, odds_limits
 from harmonize.core.mechanism import row_uniforms
 from harmonize.core.rows import Labels, Rows
 from harmonize.data.tables import Codec
@@ -39,17 +39,16 @@ def fresh(fit):
     return fit.assign(x), labels
 
 
-def test_the_limits_follow_from_the_odds(fit, fresh):
-    base, lower, upper = fit.limits_.T
-    np.testing.assert_allclose(base, np.bincount(fresh[1].private) / 100_000, atol=0.015)
-    np.testing.assert_allclose(upper / (1 - upper), 1.5 * base / (1 - base))
-    np.testing.assert_allclose(lower / (1 - lower), base / (1 - base) / 1.5)
+def test_the_limits_follow_from_the_odds():
+    limits = odds_limits(np.array([0.5, 0.05]), 1.5)
+    np.testing.assert_allclose(limits, [[0.5, 0.4, 0.6], [0.05, 2 / 59, 3 / 41]])
 
 
 def test_every_cell_keeps_the_cap_on_fresh_people_and_the_utility_uses_it(fit, fresh):
     cells, labels = fresh
     counts = counts_of(cells, labels.private)
-    rates, (_, lower, upper) = counts / counts.sum(1, keepdims=True), fit.limits_.T
+    rates = counts / counts.sum(1, keepdims=True)
+    _, lower, upper = odds_limits(counts.sum(0) / len(cells), fit.promised_odds()).T
     assert (rates > lower - 0.04).all() and (rates < upper + 0.04).all()
     assert np.ptp(rates[:, 0]) > 0.15 and best_balanced(cells, labels.utility) > 0.95
     assert not fit.warnings_
@@ -124,7 +123,8 @@ def test_own_labels_steer_the_counted_cells_and_are_never_published(monkeypatch)
 
     def beyond(fit):
         """The people by whom the cells overstep the cap."""
-        counts, (_, lower, upper) = counts_of(fit.assign(own.features), secret), fit.limits_[1]
+        counts = counts_of(fit.assign(own.features), secret)
+        [(_, lower, upper)] = odds_limits(secret.mean(keepdims=True), fit.promised_odds())
         sizes = counts.sum(1)
         return np.abs(counts[:, 1] - counts[:, 1].clip(lower * sizes, upper * sizes)).sum()
 

@@ -86,10 +86,6 @@ class Cells:
         parts = [2 * self.centres, -np.square(self.centres).sum(1)[:, None], -self.multipliers]
         return (np.hstack(parts).T / self.temperature).astype(np.float32, order="C")
 
-    def keep(self, cells: Array) -> None:
-        """Drop the other cells. Their rows move to the best that remain."""
-        self.centres, self.multipliers = self.centres[cells], self.multipliers[cells]
-
     def recentre(self, people: Population) -> Array:
         """Move each centre to the mean of its cell. Returns the cells' shares of the people."""
         values = np.hstack([np.ones_like(people.points[:, :1]), people.points])

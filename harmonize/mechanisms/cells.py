@@ -77,9 +77,6 @@ class CellMechanism(Mechanism):
         self.private_, self.private_ends_ = pack(secrets)
         self.utilities_, self.utility_ends_ = pack([utility])
 
-    def _secrets(self, X: Array) -> list[Array]:
-        return [probabilities(net, X) for net in np.split(self.private_, self.private_ends_[:-1])]
-
     def _utilities(self, X: Array) -> list[Array]:
         return [probabilities(net, X) for net in np.split(self.utilities_, self.utility_ends_[:-1])]
 
@@ -88,7 +85,8 @@ class CellMechanism(Mechanism):
         return [int(net[int(net[0])]) for net in np.split(self.private_, self.private_ends_[:-1])]
 
     def _joint(self, X: Array) -> Array:
-        joint = np.hstack(self._secrets(X))[:, None, :]
+        secrets = np.split(self.private_, self.private_ends_[:-1])
+        joint = np.hstack([probabilities(net, X) for net in secrets])[:, None, :]
         if self.published_.size:
             joint = probabilities(self.published_, X)[:, :, None] * joint
         return np.maximum(joint, 1e-12)
@@ -105,8 +103,7 @@ class CellMechanism(Mechanism):
 
         rows, costs, goal = own.one_each(rng)[:EMBEDDING_ROWS], self._weights(), self._goal()
         shares = [p[rows] for p in utilities]
-        decide = not self.synthetic
-        embedding = Embedding.fit(own.features[rows], shares, costs, decide, self.focus, rng)
+        embedding = Embedding.fit(own.features[rows], shares, costs, not self.synthetic, self.focus)
         count = max(round(count * (1 - self.focus)), min(count, 2 * utilities[0].shape[1]))
         people = Population(embedding(own.features, utilities), goal.tilts(joint), weights)
         draws = row_uniforms(self.key_, own.features, own.persons)
@@ -114,8 +111,11 @@ class CellMechanism(Mechanism):
         cells = placement.shape(count, embedding, self.temperature, rng)
         placement.solve(cells)
         met = goal.excess(placement.expected(cells)) <= 0
-        if own.name in own.labels:
-            met |= placement.correct(cells, self._truth(own, published, joint.shape[1]))
+        if own.name in own.labels:  # then the true joint is known
+            secrets = zip(own.labels[own.name].secrets, self._classes(), strict=True)
+            private = np.hstack([codes[:, None] == np.arange(size) for codes, size in secrets])
+            views = published[:, None] == np.arange(joint.shape[1])
+            met |= placement.correct(cells, views[:, :, None] & private[:, None, :])
 
         self.variance_ = np.array([embedding.variance])
         self.coefficients_ = embedding.lift(cells.coefficients, costs)
@@ -126,12 +126,6 @@ class CellMechanism(Mechanism):
             *lost,
         ]
         return placement, cells, embedding
-
-    def _truth(self, own: Rows, published: Array, views: int) -> Array:
-        """The joint of each row by its true labels, for a group that learns from its own."""
-        secrets = zip(own.labels[own.name].secrets, self._classes(), strict=True)
-        private = np.hstack([codes[:, None] == np.arange(classes) for codes, classes in secrets])
-        return (published[:, None] == np.arange(views))[:, :, None] & private[:, None, :]
 
     def _lost(self, by_cell: Array, by_row: Array, weights: Array, own: Rows) -> list[str]:
         """A warning if the cells keep less than half of the utility's edge over guessing."""

@@ -35,13 +35,7 @@ class Embedding:
 
     @classmethod
     def fit(
-        cls,
-        X: Array,
-        shares: Sequence[Array],
-        weights: Sequence[float],
-        decide: bool,
-        focus: float,
-        rng: np.random.Generator,
+        cls, X: Array, shares: Sequence[Array], weights: Sequence[float], decide: bool, focus: float
     ) -> Self:
         """Rare and faint classes are boosted, and left undecided if they would seldom win.
 
@@ -50,7 +44,7 @@ class Embedding:
         in the balanced accuracy of naming each row's corner.
         """
         variance = max(float(X.var(0).sum()), 1e-6)
-        axes = principal_axes(X, AXES, rng) * (1 - focus) ** 0.5 / variance**0.5
+        axes = principal_axes(X, AXES) * (1 - focus) ** 0.5 / variance**0.5
         utilities, end = [], axes.shape[1]
         for p, weight in zip(shares, weights, strict=True):
             rates = p.mean(0) + 1e-6

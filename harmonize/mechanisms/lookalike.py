@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from harmonize.common.metrics import odds_limits
 from harmonize.core.mechanism import Context, Dial, row_uniforms
 from harmonize.core.rows import Array, Labels, Rows
 from harmonize.data.vectors import is_vectors
@@ -29,8 +28,8 @@ class Lookalike(CellMechanism, name="lookalike"):
     """Publishes a synthetic table, dealt out so that a person's row tells only their cell.
 
     In every cell, the odds of each secret class stay within a factor `odds` of the group's. Without
-    `cells`, their number is chosen from the rows at hand. `limits_` has a row for each class of
-    each secret: its share of the group, and the least and the most that it may have of a cell.
+    `cells`, their number is chosen from the rows at hand. `focus` moves from the most faithful
+    row, at 0, to the most useful, at 1.
 
     The cap is met under fitted posteriors. What holds without them is the certificate, which
     `harmonize.audit.certificate` computes from `assign`.
@@ -50,7 +49,6 @@ class Lookalike(CellMechanism, name="lookalike"):
         self._learn(X, Labels(private, utility), context, rng)
         count = self.cells or self._count(context)
         placement, cells, embedding = self._place(own, np.zeros(len(own), int), count, rng)
-        self.limits_ = odds_limits(placement.goal.rates[0].astype(float), self.odds)
         self.sizes_ = np.bincount(self.assign(own.features, own.persons))
         self.own_ = self._digest(own.features, own.persons)
 

@@ -5,7 +5,7 @@ all secrets side by side. For a row it is P(d | x) · η_s(x).
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -132,15 +132,11 @@ class Placement:
     draws: Array
     goal: Goal
 
-    def __getitem__(self, rows: Array) -> Self:
-        return type(self)(self.people[rows], self.joint[rows], self.draws[rows], self.goal)
-
     def shape(
         self, count: int, embedding: Embedding, temperature: float, rng: np.random.Generator
     ) -> Cells:
         """Find centres on a sample, while the stiffness closes in on the goal."""
         rows = rng.permutation(len(self.joint))[: max(SHAPING)]
-        samples = {size: self[rows[:size]] for size in set(SHAPING)}
         people, seed = self.people[rows], int(rng.integers(2**31))
         count = min(count, len(rows))
         _, first = kmeans_plusplus(
@@ -149,7 +145,9 @@ class Placement:
         start = embedding.decide(people.points[first])
         cells = Cells(start, np.zeros((count, people.tilts.shape[1])), temperature, self.goal.floor)
         least = np.clip(1.6 * MIN_PEOPLE / self.people.people, 0.3 / count, 0.6 / count)
-        for turn, sample in enumerate(samples[size] for size in SHAPING):
+        for turn, size in enumerate(SHAPING):
+            some = rows[:size]
+            sample = Placement(self.people[some], self.joint[some], self.draws[some], self.goal)
             if sample.balance(cells, 25, 8 * SLACK):  # else the leak says nothing of the stiffness
                 self.goal.adapt(sample.expected(cells), power=0.4)
             shares = cells.recentre(sample.people)
@@ -177,7 +175,8 @@ class Placement:
         """Drop the smallest cell until all have enough people. Say whether any was dropped."""
         before = len(cells.centres)
         while len(sizes := self.sizes(cells)) > 1 and sizes.min() < MIN_PEOPLE:
-            cells.keep(np.arange(len(sizes)) != sizes.argmin())
+            kept = np.arange(len(sizes)) != sizes.argmin()  # its rows move to the best of these
+            cells.centres, cells.multipliers = cells.centres[kept], cells.multipliers[kept]
         return len(sizes) < before
 
     def correct(self, cells: Cells, truth: Array) -> bool:

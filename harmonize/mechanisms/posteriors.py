@@ -23,16 +23,16 @@ MOST_AXES, COMPONENTS = 256, 64  # rows of more encoded columns than the first k
 SAMPLE = 5000  # rows from which columns and components are chosen
 FEW_IDLE = 8  # so few idle columns do a network no harm
 HELD = 0.15  # of the rows, to choose between models
-ENOUGH, TREE_CLASSES = 20_000, 8  # trees are tried on fewer rows, and at most so many classes
+FEWEST, ENOUGH, TREE_CLASSES = 200, 20_000, 8  # the rows, and most classes, for trying trees
 TREES = {"n_estimators": 60, "max_depth": 4, "eta": 0.15, "min_child_weight": 5, "max_bin": 64}
 SWAPPED = 0.15  # of a made-up row's values come from a second row
 
 
-def principal_axes(X: Array, count: int, rng: np.random.Generator) -> Array:
+def principal_axes(X: Array, count: int) -> Array:
     """Orthonormal columns that span most of the variance; all of it, if `X` is narrow."""
     if X.shape[1] <= count:
         return np.eye(X.shape[1], dtype=np.float32)
-    sample = X[rng.permutation(len(X))[:SAMPLE]]
+    sample = X[np.random.default_rng(0).permutation(len(X))[:SAMPLE]]
     axes = randomized_svd(sample - sample.mean(0), count, n_iter=2, random_state=0)[2]
     return axes.T.astype(np.float32)
 
@@ -47,9 +47,8 @@ def fit_posteriors(X: Array, labels: Sequence[Array], rows: Array | None = None)
 
 def _posterior(X: Array, y: Array) -> Array:
     """It depends on the rows alone, so that every mechanism and group can share it."""
-    rng = np.random.default_rng(0)
-    order = rng.permutation(len(X))
-    maps = [principal_axes(X, COMPONENTS if X.shape[1] > MOST_AXES else MOST_AXES, rng)]
+    order = np.random.default_rng(0).permutation(len(X))
+    maps = [principal_axes(X, COMPONENTS if X.shape[1] > MOST_AXES else MOST_AXES)]
     if X.shape[1] > MOST_AXES:
         maps[0] /= max(float((X[order[:SAMPLE]] @ maps[0]).std()), 1e-6)
     telling = np.flatnonzero(_telling(X[order[:SAMPLE]], y[order[:SAMPLE]]))
@@ -62,7 +61,7 @@ def _posterior(X: Array, y: Array) -> Array:
     shares = map(probabilities, networks, [view[held] for view in views])
     best = np.argmin([_loss(p, y[held]) for p in shares])
     network = networks[best]
-    if len(X) < ENOUGH and 1 < len(firsts) <= TREE_CLASSES:
+    if FEWEST <= len(X) < ENOUGH and 1 < len(firsts) <= TREE_CLASSES:
         network = _taught(network, views[best], y, kept, held)
     return _calibrated(_reading(network, maps[best]), X, y)
 
