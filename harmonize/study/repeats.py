@@ -81,7 +81,7 @@ def _keys(codes: Array, usual: Array, features: int, start: int) -> Iterator[lis
         # An area settles its density, and an industry its sector, with nobody repeating.
         least = max(FEW_VALUES, 0 if secret else len(key) / MANY_ROWS)
         coarse = [j for j in chosen if codes[:, j].max() < least]
-        news = [k for k in agreed if all(_adds(codes[:, k], codes[:, j]) for j in coarse)]
+        news = [int(k) for k in agreed if all(_adds(codes[:, k], codes[:, j]) for j in coarse)]
         enough = WITH_SECRET if news and news[-1] >= features else SURPRISE
         if len(news) > 1 and _surprise(codes, sorted(chosen, key=usual.item), news, first) > enough:
             yield [*chosen, *agreed[agreed < features]]
