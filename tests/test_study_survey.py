@@ -129,6 +129,14 @@ def test_the_weight_is_no_feature_and_goes_out_only_synthetic(result):
     assert "w" not in kept.split.groups["g"].table and "can identify them" in kept.warnings[0]
 
 
+def test_rows_that_break_a_rule_are_counted_and_warned_of_under_any_mechanism():
+    table = PEOPLE[COLUMNS][:200].assign(age_at_exit=lambda t: t.age + t.index % 3)
+    result = harmonize.run(study(table, mechanism="noise", rules=["age <= age_at_exit"]))
+    public, broken = result.public["g"], result.audit["groups"]["g"]["statistics"]["broken"]
+    assert 20 < (public.age > public.age_at_exit).sum() <= broken
+    assert any(f"broken in {broken} published rows" in text for text in result.audit["warnings"])
+
+
 def weighted(row, value):
     return study(PEOPLE.assign(w=PEOPLE.w.mask(PEOPLE.index == row - 1, value)), weight="w")
 

@@ -106,7 +106,7 @@ def apply(
         output.require_free_file(out, force, source=file)
         sanitizer = stored.load(folder, group)
         released, warnings = sanitizer.apply(file, keep_order)
-        kind = next((f for f in get_args(Format) if out.suffix.lower() == f".{f}"), "csv")
+        kind: Format = next((f for f in get_args(Format) if out.suffix.lower() == f".{f}"), "csv")
         with atomic(out) as draft:
             if isinstance(released, np.ndarray):
                 with draft.open("wb") as stream:

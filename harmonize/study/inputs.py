@@ -132,10 +132,11 @@ def _require_distinct_columns(study: Study) -> None:
                 "must be neither published nor read off each other: give each label its own "
                 f"column.{shared if one != other else ''}"
             )
-    roles = [(use, column) for _, use, column in uses] + [("weight", study.weight or "")]
-    others = {"ignore": study.ignore, "person": [study.person], "weight": [study.weight]}
+    weight, person = ([column] if column else [] for column in (study.weight, study.person))
+    roles = [(use, column) for _, use, column in uses] + [("weight", column) for column in weight]
+    others = {"ignore": study.ignore, "person": person, "weight": weight}
     for (use, column), (key, columns) in product(roles, others.items()):
-        if column and use != key and match_name(column, list(filter(None, columns))):
+        if use != key and match_name(column, columns):
             raise InputError(f"Column {column!r} is both `{use}` and under `{key}`. Choose one.")
 
 

@@ -48,8 +48,8 @@ def measure(inputs: Inputs, mechanisms: Mapping[str, Mechanism]) -> dict[str, Me
     found = evaluate(both, inputs.study.seed)
 
     def one(name: str) -> Measured:
-        ours, raw = found[name, False], found[name, True]
-        return _measured(inputs, name, mechanisms[name], released[name], ours, raw)
+        evaluations = found[name, False], found[name, True]
+        return _measured(inputs, mechanisms[name], released[name], *evaluations)
 
     return dict(zip(released, each(one, released), strict=True))
 
@@ -68,13 +68,9 @@ def _unprotected(inputs: Inputs) -> dict[str, Published]:
 
 
 def _measured(
-    inputs: Inputs,
-    name: str,
-    mechanism: Mechanism,
-    release: Published,
-    ours: Evaluation,
-    raw: Evaluation,
+    inputs: Inputs, mechanism: Mechanism, release: Published, ours: Evaluation, raw: Evaluation
 ) -> Measured:
+    name = release.public.name
     wanted, basis = inputs.dataset.interests[name], basis_of(inputs, name)
     group = inputs.split.groups[name]
     labels, known = inputs.published_labels(name), inputs.known(name).labels[name]

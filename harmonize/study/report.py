@@ -1,4 +1,4 @@
-"""Reports: one HTML page of aggregates, with no script and nothing to fetch, and its summary."""
+"""The texts in `templates`. A report is one HTML page of aggregates, with nothing to fetch."""
 
 import json
 import re
@@ -15,23 +15,33 @@ from harmonize.data.tables.table import number_text
 from harmonize.study.overview import notes
 from harmonize.study.verdict import percent, round_up
 
-SENTENCES = ("headline", "attack", "exposure", "odds", "certificate")
-
-
-def summary(name: str, figures: Mapping[str, Any]) -> str:
-    """The verdict on each secret of a release, and on its utility, for a terminal."""
-    verdicts, overall = [s["verdict"] for s in figures["secrets"].values()], figures["verdict"]
-    lines = [f"{name}: " + "\n  ".join(filter(None, map(v.get, SENTENCES))) for v in verdicts]
-    if overall["utility"]:
-        lines.append(f"  {overall['utility']}")
-    if overall.get("at_home"):
-        lines.append(f"  A site that has its own labels can settle this: {overall['at_home']}")
-    return "\n".join(lines)
-
 
 def _prose(text: str) -> Markup:
     """Escaped text, with study keys in backticks set as code."""
     return Markup(re.sub(r"`([\w. -]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("harmonize.study"),
+    autoescape=select_autoescape(),  # names and values from the user's files stay text in HTML
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {
+    "score": "{:.3f}".format,
+    "count": "{:,}".format,
+    "width": "{:.1%}".format,
+    "share": lambda share: f"{share:.1%}" if share >= 0.001 else "under 0.1%",
+    "number": number_text,
+    "percent": percent,
+    "bound": round_up,
+    "prose": _prose,
+}
+
+
+def summary(name: str, figures: Mapping[str, Any]) -> str:
+    return TEMPLATES.get_template("summary.txt").render(figures, name=name).rstrip()
 
 
 def stamp() -> dict[str, str]:
@@ -40,25 +50,7 @@ def stamp() -> dict[str, str]:
 
 
 def render(template: str, audit: Mapping[str, Any], **more: object) -> str:
-    """Names and values from the user's files are escaped in HTML, so they stay text."""
-    templates = Environment(
-        loader=PackageLoader("harmonize.study"),
-        autoescape=select_autoescape(),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {
-        "score": "{:.3f}".format,
-        "count": "{:,}".format,
-        "width": "{:.1%}".format,
-        "share": lambda share: f"{share:.1%}" if share >= 0.001 else "under 0.1%",
-        "number": number_text,
-        "percent": percent,
-        "bound": round_up,
-        "prose": _prose,
-    }
-    return templates.get_template(template).render(**audit, **more, notes=notes(audit))
+    return TEMPLATES.get_template(template).render(audit, **more, notes=notes(audit))
 
 
 def write_report(folder: Path, audit: Mapping[str, Any], page: str) -> None:

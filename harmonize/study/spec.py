@@ -157,8 +157,8 @@ class Study(Source):
                 raise ValueError(f"group {name!r} has no others to learn from. Remove `learn_from`")
         if self.one_row and not self.person:
             raise ValueError("`one_row` needs `person`, the column that says whose row it is")
-        vectors = any(source.vectors is not None for source in (self, *self.groups.values()))
-        if vectors and (self.weight or self.rules):
+        sources: list[Source] = [self, *self.groups.values()]
+        if (self.weight or self.rules) and any(source.vectors is not None for source in sources):
             raise ValueError("`weight` and `rules` are about columns, and `vectors` has none")
         return self
 
