@@ -174,5 +174,5 @@ def test_a_standing_is_chosen_on_development_seeds_alone():
     shown = names["standings"](0.55)[["mechanism", "setting", "utility", "leak"]]
     assert shown.to_numpy().tolist() == [
         ["m", "middle", "0.750 ± 0.127", "0.560 ± 0.000 †"],  # t is 12.71 for two seeds
-        ["leaky", "", "not reached", "0.700 at least"],
+        ["leaky", "", "not reached", "lowest found: 0.700"],
     ]

@@ -1,6 +1,7 @@
 """Public tables, each from a pinned address and checked against its SHA-256."""
 
 import os
+import tomllib
 from pathlib import Path
 
 import pooch
@@ -9,37 +10,7 @@ import requests
 from harmonize.common.errors import InputError
 
 HOST = "https://raw.githubusercontent.com/"
-CENSUS = "bishwasmandal246/uae-pupet/9ea9484256e7fd1d78421de8c4130db0d4be6aa1/"
-FILES = {  # by our name for it: its repository, commit and path, and its checksum
-    "TrainData.csv": (
-        CENSUS + "TrainData.csv",
-        "e3441abc26d3ddbdc39c21f02472fb741df48d3912c4633aff304044375abe74",
-    ),
-    "TestData.csv": (
-        CENSUS + "TestData.csv",
-        "37d7eaed77ecd631f7de3e75715ec9a9abb01f438f0e8d0ee06d6466d7a51dec",
-    ),
-    "adult.data": (
-        "DataResponsibly/Datasets/6574f35cb1a6b730755953e7fe16f37e79a9ab17/"
-        "AdultIncomeData/adult.data",
-        "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
-    ),
-    "acs_national2019.csv": (
-        "usnistgov/SDNist/76b74a1ed2725f35980b786b8f00764117cd9bdb/"
-        "BenchmarkData/ACSDataExcerpts/national/national2019.csv",
-        "9e039c8e47c9e998d60f66fd50ec620fc2d0703decdc21f3069c9844fbef979b",
-    ),
-    "credit_default.csv": (
-        "JielingChen/credit_card_default_prediction/173c9fe69060e9962304b6023efa700b70c27489/"
-        "default%20of%20credit%20card%20clients.csv",
-        "848715ec0c4b9671f35005d70b697689de8f9c39330af227e3fd6c7d76918d5d",
-    ),
-    "dataset_diabetes.zip": (
-        "swatia600/MyDiabetesCare/d350d3a73013880bc3e30cff60acc783292cab32/"
-        "data/dataset_diabetes.zip",
-        "2cc570fc34b09ba1169d94b68c27ce3802dce7dc4ab6082bed833a6c195507a5",
-    ),
-}
+FILES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 PATIENCE = 30  # seconds for which a server may stay silent
 
 
