@@ -69,7 +69,7 @@ def judge(mechanism: Mechanism, parts: Split, name: str, seed: int, full: bool) 
     if certifiable := mechanism.has_cells:
         theirs, ours = (mechanism.assign(rows.features) for rows in (judges, group))
         views = numbered(np.concatenate([theirs, ours]))[:, None].astype(np.float32)
-        certifiable = not tell_more(ours, np.arange(len(ours)), [group.features], [public.features])
+        certifiable = not tell_more(ours, group, [group.features], [public.features])
     trees = [] if _few(x, len(judges)) else ["xgboost"]
     network = ["mlp"] if trees and not (certifiable and _few(views, len(judges))) else []
 
