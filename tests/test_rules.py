@@ -109,6 +109,13 @@ def test_hours_that_fill_a_day_still_do_and_none_is_negative():
     assert table.mean().to_numpy() == pytest.approx(hours.mean(0), abs=0.1)
 
 
+def test_an_answer_that_sums_up_many_others_still_does():
+    drugs = np.random.default_rng(0).random((2000, 15)) < 0.05
+    table, _ = made(pd.DataFrame(drugs).add_prefix("drug").assign(treated=drugs.any(1)))
+    assert table["treated"].equals(table.filter(like="drug").any(axis=1))
+    assert table["treated"].mean() == pytest.approx(drugs.any(1).mean(), abs=0.03)
+
+
 TABLE = pd.DataFrame(
     {
         "a": [1, 2, 3, np.nan],

@@ -33,7 +33,7 @@ def broken_rules(
     """
     named = defaultdict(list, {f"your rule “{text}”": [rule] for text, rule in given.items()})
     for rule in learned:
-        names = " and ".join(f"“{name}”" for name in sorted(columns_in(rule), key=str))
+        names = ", ".join(f"“{name}”" for name in sorted(columns_in(rule), key=str))
         named[f"a rule that every raw row obeys, on {names}"].append(rule)
     sheet, withheld, found = Sheet(table), table.isin([WITHHELD]), []
     wrong = np.zeros(len(table), bool)

@@ -74,9 +74,7 @@ def _condition(words: list[str], table: pd.DataFrame) -> tuple[Condition, bool]:
     for sign, side in ((1, words[: marks[0]]), (-1, words[marks[0] + 1 :])):
         for term in _split(side, "+"):
             if len(term) != 1:
-                raise ValueError(
-                    "terms need a + between them, and a name with spaces needs quotes."
-                )
+                raise ValueError("terms need a + between them. A name with spaces needs quotes.")
             if column := find(term[0]):
                 if pd.isna(as_numbers(table[column])).all():
                     raise ValueError(f"{column!r} holds no numbers or dates to compare.")
@@ -90,7 +88,7 @@ def _condition(words: list[str], table: pd.DataFrame) -> tuple[Condition, bool]:
 def _value(word: str, column: pd.Series) -> float | str:
     if column.dtype.kind in "iufM":
         return _number(word, column)
-    values = [str(value) for value in column.dropna().unique()]
+    values = [str(value) for value in column.astype("category").cat.categories]
     if (found := match_value(word.strip("\"'"), values)) is None:
         raise ValueError(f"no row has {word} as its {column.name!r}. For a gap, say `is missing`.")
     return found
@@ -98,10 +96,8 @@ def _value(word: str, column: pd.Series) -> float | str:
 
 def _number(word: str, column: pd.Series) -> float:
     text, is_date = pd.Series([word.strip("\"'")]), column.dtype.kind == "M"
-    [number] = as_numbers(
-        pd.to_datetime(text, format="ISO8601", errors="coerce") if is_date else text
-    )
-    if pd.isna(number):
+    value = pd.to_datetime(text, format="ISO8601", errors="coerce") if is_date else text
+    if pd.isna(number := as_numbers(value)[0]):
         kind = "date, as in 2024-01-31" if is_date else "number"
         raise ValueError(f"{word} is no published feature and no {kind}.")
     return float(number)

@@ -18,6 +18,7 @@ from harmonize.data.rules.conditions import Comparison, Condition, Equality, Rul
 
 EVIDENCE = 20
 EDGE = 5 * CROWD  # rows just past a threshold, among which a crowd must differ from those before it
+USUAL = 0.05  # of the rows: only a value that more hold may be found to sum up other columns
 GLANCE = 200  # rows, which show most pairs of columns to be in no order
 VALUES = 5000  # in all columns together, about which rules are sought: those that most rows hold
 SUM_NUMBERS = 200_000  # among which sums are sought; what is found is checked on every row
@@ -142,6 +143,13 @@ def _pairs(
         every = np.bincount(owners, settles.sum(0)) == is_value[own].sum()
         pooled = np.bincount(owners, people[True][own] @ settles * surprise[False])
         determined = settles & (every & (pooled >= EVIDENCE))[owners]
+        # A value may sum up all that it settles: "on no drug", exactly when each drug is "no".
+        for k, settled in zip(own, settles & (owners != owner) & (counts < n), strict=True):
+            share = counts[k] / n
+            if share > USUAL and share * people[False][k] >= EVIDENCE and settled.sum() > 1:
+                met_all = ((conditions[j], True) for j in np.flatnonzero(settled))
+                if not sheet.broken([rule := (*met_all, (conditions[k], False))]).any():
+                    yield rule
         for (a, b), empty in never.items():
             size = people[a][own, None]
             enough = (size >= CROWD) & (surprise[b] >= EVIDENCE / size.clip(1))
