@@ -139,10 +139,11 @@ def publish(keys: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, str]]:
         seconds = time.process_time() - start
         table = as_written(Path(folder, "release/public/all.csv"))
     figures = result.audit["groups"]["all"]
+    bound = figures["certificate_with_labels_balanced"]
     if isinstance(group["utility"], dict):  # published as two classes, and not as the amount
         table = table.drop(columns=group["utility"]["column"])
     return table, {
-        "certificate": f"{figures['certificate_with_labels_balanced']:.3f}",
+        "certificate": "none" if bound is None else f"{bound:.3f}",
         "best attack, counted": f"{figures['exact_balanced']:.3f}",
         "utility": f"{figures['utility_balanced']:.3f}",
         "processor seconds": f"{seconds:.0f}",
