@@ -45,7 +45,7 @@ class Embedding:
         """
         variance = max(float(X.var(0).sum()), 1e-6)
         axes = principal_axes(X, AXES) * (1 - focus) ** 0.5 / variance**0.5
-        utilities, end = [], axes.shape[1]
+        utilities, end = list[Utility](), axes.shape[1]
         for p, weight in zip(shares, weights, strict=True):
             rates = p.mean(0) + 1e-6
             rarity = np.minimum(1 / rates / len(rates), MAX_BOOST)
