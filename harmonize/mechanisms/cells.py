@@ -63,7 +63,8 @@ class CellMechanism(Mechanism):
 
     def _require(self, key: str, holds: bool, what: str) -> None:
         if not holds:
-            raise InputError(f"`{key}` of {self.name} must be {what}, not {getattr(self, key)!r}.")
+            value = self.get_params()[key]
+            raise InputError(f"`{key}` of {self.name} must be {what}, not {value!r}.")
 
     def _learn(self, X: Array, labels: Labels, context: Context, rng: np.random.Generator) -> None:
         """Fit η for each secret, and the utility's posterior, on one row of each person."""

@@ -73,7 +73,7 @@ class Certified(CellMechanism, name="certified"):
         whole = isinstance(self.cells, Integral) and self.cells > 0
         self._require("cells", whole, "a whole number above 0")
         for key in ("variation", "others_weight"):
-            self._require(key, 0 <= getattr(self, key) < np.inf, "0 or more")
+            self._require(key, 0 <= self.get_params()[key] < np.inf, "0 or more")
 
     def _learn_published(self, own: Rows, rng: np.random.Generator) -> Array:
         """Fit the other groups' utilities and P(d | x) on this group's rows. Returns each d."""
