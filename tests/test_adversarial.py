@@ -139,3 +139,13 @@ def test_batches_visit_every_row_equally_often():
     seen = [batch.flatten().tolist() for batch in islice(networks.batches([table], 3), 7)]
     assert seen[:3] == [[0, 1, 2], [3, 4, 5], [6, 0, 1]]
     assert np.bincount(np.ravel(seen).astype(int)).tolist() == [3] * 7
+
+
+def test_with_no_weight_on_privacy_every_direction_of_the_rows_is_kept():
+    X, private, utility, context = toy_arguments(0)
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(12, 12))).Q
+    X = (rng.normal(size=(len(X), 12)) * np.linspace(0.45, 1.4, 12) @ axes).astype(np.float32)
+    fitted = ALFR(lambda_p=0.0, lambda_u=0.0, batch=128).fit(X, private, utility, context)
+    lost = ((fitted.transform(X) - X) @ axes.T).var(0) / (X @ axes.T).var(0)
+    assert lost.max() < 0.25

@@ -120,10 +120,13 @@ class Adversarial(Mechanism):
             "adversary": (columns, 1 + max(int(fit.private.max()) for fit in fits)),
             "provider": (columns, 1 + max(int(fit.utility.max()) for fit in fits)),
         }
-        return {
+        nets = {
             name: Stack.fresh((first, self.width, self.width, last), rngs, self.device, MOMENTUM)
             for name, (first, last) in ends.items()
         }
+        for name in GENERATOR:
+            nets[name].start_linear()
+        return nets
 
     def batches(
         self, fits: Sequence[FitArguments], rngs: Sequence[np.random.Generator]

@@ -73,6 +73,16 @@ class Stack:
         pairs = zip(parts[::2], parts[1::2], self.sizes[1:], strict=True)
         return [(w.view(len(w), o, -1), b.unsqueeze(2)) for w, b, o in pairs]
 
+    def start_linear(self) -> None:
+        """Make fresh weights keep their input's variance, and switch most hidden units on.
+
+        An autoencoder that starts otherwise loses units early, and with them a part of each row.
+        """
+        for w, _ in self.layers:
+            w *= 3**0.5
+        for _, b in self.layers[:-1]:
+            b += 1
+
     @cached_property
     def adam(self) -> Adam:
         return Adam(self.weights, self.momentum)
