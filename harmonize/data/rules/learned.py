@@ -21,6 +21,7 @@ EDGE = 5 * CROWD  # rows just past a threshold, among which a crowd must differ 
 USUAL = 0.05  # of the rows: only a value that more hold may be found to sum up other columns
 GLANCE = 200  # rows, which show most pairs of columns to be in no order
 VALUES = 5000  # in all columns together, about which rules are sought: those that most rows hold
+LEVELS = 100  # values, beyond which fractions that no category could settle are measurements
 SUM_NUMBERS = 200_000  # among which sums are sought; what is found is checked on every row
 
 
@@ -102,19 +103,27 @@ def _thresholds(sheet: Sheet, names: list[str], persons: Array) -> Iterator[Comp
             yield Comparison((name,), (sign,), "=>", float(x[cut]))
 
 
+def _values(sheet: Sheet, persons: Array) -> tuple[list[Condition], list[Array]]:
+    """The values about which rules are sought, and the rows that hold each."""
+    found = list[tuple[Condition, Array]]()
+    fractions = [n for n in sheet.table.select_dtypes(float) if np.nansum(sheet.numbers(n) % 1)]
+    most = max([LEVELS, *(len(sheet.codes(n)[1]) for n in sheet.table.select_dtypes("category"))])
+    for name in sheet.table:
+        codes, places = sheet.codes(name)
+        rows, values = np.flatnonzero(is_common(codes, persons)), list(places)
+        if name in fractions and len(places) > most:  # a measurement: only its heaps, such as 0
+            rows = rows[np.bincount(codes)[codes[rows]] * LEVELS >= len(codes)]
+        for code, members in pd.Series(rows).groupby(codes[rows]).indices.items():
+            found.append((Equality((name,), (values[code],)), rows[members]))
+    kept = np.sort(np.argsort([-len(rows) for _, rows in found], kind="stable")[:VALUES])
+    return [found[i][0] for i in kept], [found[i][1] for i in kept]
+
+
 def _pairs(
     sheet: Sheet, thresholds: list[Comparison], persons: Array, weights: Array
 ) -> Iterator[Rule]:
     """Two conditions, each on one column, for which one of the four combinations never occurs."""
-    conditions, holders = list[Condition](), []
-    for name in sheet.table:
-        codes, places = sheet.codes(name)
-        rows, values = np.flatnonzero(is_common(codes, persons)), list(places)
-        for code, members in pd.Series(rows).groupby(codes[rows]).indices.items():
-            conditions.append(Equality((name,), (values[code],)))
-            holders.append(rows[members])
-    kept = np.sort(np.argsort([-len(rows) for rows in holders], kind="stable")[:VALUES])
-    conditions, holders = [conditions[i] for i in kept], [holders[i] for i in kept]
+    conditions, holders = _values(sheet, persons)
     is_value = np.arange(len(conditions) + len(thresholds)) < len(conditions)
     conditions += thresholds
     holders += [np.flatnonzero(sheet.meets(threshold)) for threshold in thresholds]

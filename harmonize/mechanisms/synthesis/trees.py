@@ -40,7 +40,8 @@ class Leaves(NamedTuple):
     def near(self, rows: Array, reach: int, rng: np.random.Generator) -> Array:
         """Other donors for these rows: from their leaf, or up to `reach` rows to either side."""
         members = np.argsort(self.real, kind="stable")
-        low, high = (self.real[members].searchsorted(self.made[rows], s) for s in ("left", "right"))
+        bounds = np.r_[0, np.bincount(self.real).cumsum()]
+        low, high = bounds[self.made[rows]], bounds[self.made[rows] + 1]
         places = rng.integers((low - reach).clip(0), (high + reach).clip(max=len(members)))
         return self.usable[members[places]]
 
