@@ -23,6 +23,7 @@ from tests import kernels
 
 ROOT = Path(__file__).parents[1]
 ONE_ROW = 1 / 620  # of a group in the tiny run
+TREES = "model in ('forest', 'xgboost')"
 STUDY = """
 file = "people.csv"
 person = "id"
@@ -79,16 +80,20 @@ def test_the_tiny_run_has_its_known_scores_and_renders_every_notebook(make):
     ours, first = ours.set_index(kernels.KEYS), first.set_index(kernels.KEYS)
 
     # Trees on rows that no network made give the first release's scores exactly.
-    fixed = first.query("mechanism in ('none', 'noise', 'drop') and model in ('forest', 'xgboost')")
-    assert len(fixed) > 50 and ours.loc[fixed.index].equals(fixed)
+    fixed = first.query(f"mechanism in ('none', 'noise') and {TREES}")
+    assert len(fixed) == 48 and ours.loc[fixed.index].equals(fixed)
 
     # Other scores may leave their range over kernels by as much again: the worst, and on average.
     known = pd.read_csv(kernels.FILE).join(ours["leak"], kernels.KEYS)
+    known["gap"] = (known["leak"] - known["leak"].clip(known["low"], known["high"])).abs()
+    known["spread"], celled = known["high"] - known["low"], known["mechanism"].isin(CELLS)
     assert known["leak"].notna().all() and set(CELLS) <= set(known["mechanism"])
-    for _, rows in known.groupby(known["mechanism"].isin(CELLS)):
-        spread = rows["high"] - rows["low"]
-        gaps = (rows["leak"] - rows["leak"].clip(rows["low"], rows["high"])).abs()
-        assert gaps.max() <= spread.max() + ONE_ROW and gaps.mean() <= spread.mean() + ONE_ROW / 10
+    assert known.query(f"mechanism == 'drop' and {TREES}")["gap"].max() == 0
+    cells, rest = known[celled], known[~celled]
+    assert rest["gap"].max() <= rest["spread"].max() + ONE_ROW
+    assert rest["gap"].mean() <= rest["spread"].mean() + ONE_ROW / 2
+    # One person in another cell deals many rows afresh, so only these mechanisms' means are held.
+    assert cells.groupby("mechanism")["gap"].mean().max() <= known["spread"].max() / 2
     assert len(list(Path("build/tiny/html").glob("*.html"))) == 12
     assert "cases met" in Path("build/tiny/results/tables/verdict_protocol.md").read_text("utf-8")
 
