@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -46,6 +47,6 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         sys.stdout.buffer.write(csv_bytes(audited()))
     else:
-        runs = pd.concat(map(leaks, KERNELS), axis=1)
+        runs = pd.concat(ThreadPoolExecutor(2).map(leaks, KERNELS), axis=1)
         ranges = pd.DataFrame({"low": runs.min(axis=1), "high": runs.max(axis=1)})
         FILE.write_bytes(csv_bytes(ranges.reset_index()))

@@ -74,24 +74,26 @@ def test_a_changed_knob_trains_and_shows_what_it_trained_with(tmp_path):
 
 
 def test_a_knob_at_its_stored_value_trains_nothing(tmp_path, trained):
-    knobs = {"lambda_p": 0.5, "alpha": 1, "rounds": 1}
+    knobs = {"lambda_p": 0.7, "alpha": 1, "rounds": 1}
     replace(SMALL, knobs=knobs).answer(store(tmp_path, SMALL), None)
     assert not trained
 
 
-@pytest.mark.parametrize("tuned", [{"lambda_p": 0.0}, {"lambda_p": 0.5}, {"width": 8}])
+@pytest.mark.parametrize("tuned", [{"lambda_p": 0.0}, {"lambda_u": 1.0}, {"width": 8}])
 def test_edited_weights_are_never_shown_over_stored_scores(tmp_path, monkeypatch, trained, tuned):
     stored = store(tmp_path, SMALL)
-    monkeypatch.setitem(plan.TUNED, "synthetic", {"lambda_p": 0.5} | tuned)
+    monkeypatch.setitem(plan.TUNED, "synthetic", plan.TUNED["synthetic"] | tuned)
     SMALL.answer(stored, None)
     assert lacking(trained) == {"alfr"}
 
 
-def test_rendering_refuses_edited_weights(monkeypatch):
+def test_rendering_refuses_edited_weights(tmp_path, monkeypatch):
+    stored = store(tmp_path, SMALL)
     monkeypatch.setenv(STORED_ONLY, "1")
-    monkeypatch.setitem(plan.TUNED, "census", {"lambda_p": 0.0})
-    with pytest.raises(InputError, match="lack alfr, uae-pupet on census in these settings"):
-        Request(named("census"), measurements=["accuracy"]).answer(Results(ROOT), None)
+    assert len(SMALL.answer(stored, None)["settings"])
+    monkeypatch.setitem(plan.TUNED, "synthetic", {"lambda_p": 0.0})
+    with pytest.raises(InputError, match="lack alfr on synthetic in these settings"):
+        SMALL.answer(stored, None)
 
 
 def test_a_folder_without_settings_has_those_of_its_release(tmp_path, trained):
@@ -124,7 +126,7 @@ def test_bad_knobs_are_named(tmp_path, change, message):
 
 def test_a_subclass_of_alfr_gets_the_weights_steps_and_device():
     found = replace(SMALL, mechanisms=[MINE], device="cuda").plan("synthetic")
-    weights = {"lambda_p": 0.5, "lambda_u": 0.2, "rounds": 1}
+    weights = {"lambda_p": 0.7, "lambda_u": 0.2, "rounds": 1}
     assert found.given[MINE] == weights | {"steps": 4, "device": "cuda"}
     assert {v.setting for v in found.depths(0) if v.mechanism == MINE} == {"calibrated", "literal"}
 

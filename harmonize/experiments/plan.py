@@ -31,7 +31,7 @@ OF_PAPER = tuple(name for name in MEASUREMENTS if name not in ("audit", "dials")
 KNOBS = ("alpha", "lambda_p", "lambda_u", "rounds")  # that a notebook may turn
 
 # Chosen on development seeds; docs/choices.md has the search. Other datasets try each of LAMBDAS.
-TUNED = {"census": {"lambda_p": 3.0}, "synthetic": {"lambda_p": 0.5, "lambda_u": 0.2}}
+TUNED = {"census": {"lambda_p": 3.0}, "synthetic": {"lambda_p": 0.7, "lambda_u": 0.2}}
 ROUNDS = 1  # on those two, where later rounds are worse. Other datasets keep the best of two
 LAMBDAS = (0.1, 0.3, 1.0, 3.0, 10.0)
 FINE_LAMBDAS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0)  # for Fig. 5

@@ -142,13 +142,14 @@ class Request:
         rows = stored["settings"].query("dataset == @name and mechanism == @mechanism")
         then = stored.record["parameters"][name].get(mechanism, {})
         ran = dict(zip(rows["setting"], map(json.loads, rows["parameters"]), strict=True))
+        # An earlier version's results keep the weights and rounds of their day, but for knobs.
+        free = {"device", *(set(KNOBS) - {*self.knobs} if stored.earlier and not study else ())}
         if os.environ.get(STORED_ONLY):  # a run is being rendered: load no mechanism
-            asked = {**TUNED.get(name, {}), **self.knobs}
-            return asked.items() <= ran.get("calibrated", asked).items()
+            asked, used = {**TUNED.get(name, {}), **self.knobs}, ran.get("calibrated")
+            return not used or all(used.get(key) == asked[key] for key in set(asked) - free)
         given = study.given[mechanism] if study else self._given(name, mechanism, {})
-        # What a run chose for itself, unless it is given: a study's λp, and an old run's rounds.
-        chosen = {"lambda_p"} - set(given) if study else {"rounds"} - set(self.knobs)
-        free = {"device", *(chosen - set(then) if plan.adversarial(mechanism) else ())}
+        if plan.adversarial(mechanism):
+            free |= {"lambda_p"} - {*given, *then}  # the run chose it
         for setting, used in (ran or {"default": then}).items():
             asked = plan.parameters(setting, given)
             now = json.loads(sources.described(mechanism, asked))

@@ -85,6 +85,7 @@ class Results:
         if not (self.folder / RECORD).is_file():
             raise InputError(f"{self.folder} holds no results. Run `make reproduce`.")
         self.record = json.loads((self.folder / RECORD).read_text("utf-8"))
+        self.earlier = "settings.csv" not in self.record["files"]
         if "measured" not in self.record:
             self.record |= _from_first_format(self.record)
 
@@ -102,7 +103,7 @@ class Results:
         )
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        if name == "settings" and "settings.csv" not in self.record["files"]:
+        if name == "settings" and self.earlier:
             return pd.DataFrame(self._earlier_settings())
         path = self.folder / f"{name}.csv"
         content = path.read_bytes()

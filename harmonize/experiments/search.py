@@ -33,7 +33,7 @@ CHANGES: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
         *(
             ("synthetic", name, {"lambda_p": p, "lambda_u": u})
             for name in ADVERSARIAL
-            for p, u in ((0.5, 0.2), (0.5, 1.0), (3.0, 1.0))
+            for p, u in ((0.5, 0.2), (0.7, 0.2), (1.0, 0.2), (0.7, 1.0))
         ),
     ],
     "training": [
