@@ -65,11 +65,13 @@ def test_a_copy_learns_the_same_alone_as_among_tables_of_any_shape(kind):
         np.testing.assert_array_equal(among.decoder_, mechanism.copy().fit(*fit).decoder_)
 
 
-def test_the_logged_losses_start_at_those_of_networks_that_know_nothing():
+def test_the_logged_losses_go_from_knowing_nothing_to_the_error_of_the_release():
     fit = toy_arguments()
-    losses = ALFR(steps=51).fit(*fit).losses_
-    assert losses.shape == (2, 3)
-    assert losses[0] == pytest.approx([1, np.log(2), np.log(2)], abs=0.1)
+    fitted = ALFR(steps=51, batch=len(fit.X)).fit(*fit)
+    assert fitted.losses_.shape == (2, 3)
+    assert fitted.losses_[0, 1:] == pytest.approx([np.log(2), np.log(2)], abs=0.1)
+    error = np.square(fitted.transform(fit.X) - fit.X).mean()
+    assert fitted.losses_[1, 0] == pytest.approx(error, rel=1e-4)
 
 
 def test_training_hides_one_column_and_keeps_the_other():
@@ -142,7 +144,7 @@ def test_batches_visit_every_row_equally_often():
 
 
 def test_with_no_weight_on_privacy_every_direction_of_the_rows_is_kept():
-    X, private, utility, context = toy_arguments(0)
+    X, private, utility, context = toy_arguments()
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.normal(size=(12, 12))).Q
     X = (rng.normal(size=(len(X), 12)) * np.linspace(0.45, 1.4, 12) @ axes).astype(np.float32)
