@@ -22,7 +22,6 @@ from harmonize.data.split import split
 from harmonize.data.vectors import WIDE
 from harmonize.mechanisms import Mechanism
 from harmonize.mechanisms.registry import build, name_of, require_secrets
-from harmonize.study.sources import identifier_keys
 
 GROUP = "X"
 MIN_KEY = 16
@@ -195,7 +194,7 @@ class Sanitize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ids, *more = _columns(persons, "persons", X, len(frame))
             if more or ids.hasnans:
                 raise InputError("`persons` must be one column without gaps.")
-            persons = identifier_keys(ids, exact=True)
+            persons = pd.util.hash_array(ids.astype(str).to_numpy(object)).view(np.int64)
         return Rows.of(GROUP, frame.set_axis(names, axis=1).reset_index(drop=True), {}, persons)
 
 

@@ -4,6 +4,7 @@
 tables. Never rewrite one: add a folder for each new format.
 """
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -31,6 +32,15 @@ def test_a_stored_mechanism_releases_what_it_did(folder):
     else:
         expected = pd.read_csv(stored).astype(released.dtypes.to_dict())
         pd.testing.assert_frame_equal(released, expected)
+
+
+def test_a_pickled_transformer_gives_each_person_the_row_that_it_did():
+    stored = pickle.loads((Path(__file__).parent / "stored/format-2/sanitize.pickle").read_bytes())
+    X = pd.DataFrame(stored["X"])
+    assert set(stored["fitted"]) == {"alfr", "certified", "lookalike"}
+    for sanitize, rows in stored["fitted"].values():
+        found = sanitize.transform(X, persons=np.arange(len(X)))
+        pd.testing.assert_frame_equal(found, pd.DataFrame(rows))
 
 
 def test_every_format_has_stored_examples():

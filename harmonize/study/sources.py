@@ -72,6 +72,10 @@ def columns_of(files: Sequence[File]) -> dict[str, Iterable[str]]:
 
 
 def person_keys(table: Table, person: str, file: str) -> Array:
+    """An integer for each identifier, the same in any file.
+
+    Unless the column is `exact`, P1 is p1 and 007 is 7, since one hospital's files rarely agree.
+    """
     require_column(person, "person", {file: table.frame.columns})
     column = table.frame[match_name(person, table.frame.columns)]
     if gaps := int(column.isna().sum()):
@@ -79,17 +83,9 @@ def person_keys(table: Table, person: str, file: str) -> Array:
             f"{file}: the `person` column {column.name!r} has {gaps:,} gaps. Fill in or remove "
             "those rows."
         )
-    return identifier_keys(column, column.name in table.exact)
-
-
-def identifier_keys(column: pd.Series, exact: bool) -> Array:
-    """An integer for each identifier, the same in any table.
-
-    Unless they are `exact`, P1 is p1 and 007 is 7, since one hospital's files rarely agree.
-    """
     values = as_categorical(column).cat
     texts = values.categories.tolist()
-    if not exact:
+    if column.name not in table.exact:
         texts = [text.casefold().removesuffix(".0").lstrip("0") for text in texts]
     digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(digests, "<i8")[values.codes]
