@@ -55,8 +55,8 @@ def _opposite(condition: Condition, met: bool) -> tuple[Condition, bool]:
 
 
 def _condition(words: list[str], table: pd.DataFrame) -> tuple[Condition, bool]:
-    def find(word: str) -> str | None:
-        return match_name(word.strip("\"'"), table.columns)
+    def find(word: str) -> str:
+        return match_name(word.strip("\"'"), table.columns) or ""
 
     if words and not find(words[0]):
         raise ValueError(f"{words[0]} is no published feature. {suggest(words[0], table.columns)}")

@@ -50,7 +50,7 @@ def _totals(sheet: Sheet, names: list[str], weights: Array) -> Iterator[Rule]:
         if weights[::step][rows].sum() < EVIDENCE + len(names):
             continue
         centred = x[rows] - x[rows].mean(0)
-        triangle = np.linalg.qr(centred, mode="r")
+        triangle = np.asarray(np.linalg.qr(centred, mode="r"))
         free = np.abs(triangle.diagonal()) > 1e-9 * np.linalg.norm(centred, axis=0)
         for total in np.flatnonzero(~free & (np.ptp(centred, axis=0) > 0)):
             parts = np.flatnonzero(free[:total])
