@@ -82,7 +82,7 @@ test: $(READY) ## Run lint, check-notebooks and the tests, and report every fail
 
 lint: $(READY) ## Run ruff, mypy and import-linter
 	@failed=0; for check in "ruff check ." "ruff format --check ." mypy; do \
-	$(PY) -m $$check || failed=1; done; "$(BIN)/lint-imports" --no-cache && exit $$failed
+	$(PY) -m $$check || failed=1; done; "$(BIN)/lint-imports" --no-cache --no-logo && exit $$failed
 
 check-notebooks: $(READY) ## Check the committed notebooks' text against the committed scores
 	$(PYTEST) notebooks

@@ -52,4 +52,4 @@ class _EarlierPaths:
         sys.modules[module.__name__] = import_module(f"harmonize.{path}")
 
 
-sys.meta_path.insert(0, _EarlierPaths())  # type: ignore[arg-type]
+sys.meta_path.insert(0, _EarlierPaths())

@@ -118,7 +118,7 @@ class Plan:
         """The variants whose mutual information is measured."""
         if not adversarial(mechanism):
             return [main_variant(mechanism)]
-        values = FINE_LAMBDAS if self.dataset.name in TUNED else (0, *LAMBDAS)
+        values: Sequence[float] = FINE_LAMBDAS if self.dataset.name in TUNED else (0, *LAMBDAS)
         values = (0, 0.3, 3) if self.size.steps else values
         return [main_variant(mechanism), *(Variant(mechanism, f"lambda-{v:g}") for v in values)]
 

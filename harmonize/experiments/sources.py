@@ -50,7 +50,7 @@ def load(source: str, rows: int | None = None) -> tuple[Dataset, dict[str, dict[
     dataset, study = inputs.dataset, inputs.study
     if reason := _obstacle(dataset, study.model_fields_set):
         raise InputError(
-            f"The notebooks cannot run {source}: {reason} `harmonize run` takes it as it is."
+            f"The experiments cannot run {source}: {reason} `harmonize run` takes it as it is."
         )
     named = study.model_fields_set & {"mechanism", "budget", "parameters"}
     given = {str(study.mechanism): study.given_parameters} if named else {}
