@@ -14,11 +14,8 @@ from harmonize.common.metrics import numbered
 from harmonize.core.rows import Array, Rows
 from harmonize.data.tables.spelling import listing
 
-COLUMNS, STARTS, STEPS = (
-    200,
-    6,
-    12,
-)  # that are searched; that a search starts from; and that it ties
+COLUMNS = 200  # that are searched
+STARTS, STEPS = 6, 12  # columns that a search starts from, and that it ties on
 FEW_SETS, FEW_ROWS = 30, 0.02  # fewer tied sets, or a smaller share of further rows, go unnoticed
 STEADY = 0.9  # Cohen's kappa between tied rows, from which they agree on a column
 SURPRISE, WITH_SECRET = 6, 2  # bits in that agreement; fewer will do if it takes in a secret

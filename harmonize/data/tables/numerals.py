@@ -7,9 +7,8 @@ import pyarrow.compute as pc
 
 UNIT = r"[$€£¥₹%]|\b(?:USD|EUR|GBP|CHF)\b"
 SPACE = "[ \xa0\u2009\u202f]"
-FULL_WIDTH = str.maketrans(
-    "０１２３４５６７８９．，－＋％", "0123456789.,-+%"
-)  # as typed in East Asia
+# As typed in East Asia.
+FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％", "0123456789.,-+%")
 DECORATIONS = {
     "^[−–]": "-",
     rf"^([-+(]?)(?:{UNIT}){SPACE}?": r"\1",
