@@ -71,7 +71,8 @@ bench: $(READY) ## Measure speed and memory; run nothing else meanwhile
 	@$(PY) -m benchmarks $(PARTS)
 
 # Each check runs whatever the others find. Lint runs beside the tests, and reports after them.
-PYTEST := $(PY) -m pytest --quiet --nbval --nbval-kernel-name=python3 --numprocesses=2 \
+# Two workers fill two cores, so further threads would only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --quiet --nbval --nbval-kernel-name=python3 --numprocesses=2 \
 	--dist=loadscope --no-loadscope-reorder
 
 test: $(READY) ## Run lint, check-notebooks and the tests, and report every failure

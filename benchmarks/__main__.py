@@ -5,10 +5,9 @@ import json
 from pathlib import Path
 
 import pandas as pd
-import torch
 from threadpoolctl import threadpool_info
 
-from benchmarks import commands, gpu, models
+from benchmarks import commands, models
 from harmonize.experiments.results import machine
 from harmonize.experiments.tables import fill
 
@@ -19,8 +18,6 @@ PARTS = {
     "scale": commands.scale,
     "vectors": commands.vectors,
 }
-if torch.cuda.is_available():
-    PARTS |= {"gpu-speed": gpu.speed, "gpu-scores": gpu.scores}
 RECORD, PAGE = Path("results/benchmarks.json"), Path("docs/performance.md")
 
 

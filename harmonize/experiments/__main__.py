@@ -156,7 +156,7 @@ def report(root: Path, pages: Path, jobs: int) -> None:
     if root == HERE:
         page = HERE / "README.md"
         write(page, tables.fill(page.read_text("utf-8"), readme.blocks(stored)).encode())
-    print(f"Wrote notebooks/, figures/ and results/tables in {root}. Open {pages / 'index.html'}")
+    print(f"Wrote notebooks/, figures/ and results/tables in {root}/. Open {pages / 'index.html'}")
 
 
 def record(request: Request, runner: Runner) -> None:

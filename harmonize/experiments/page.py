@@ -66,7 +66,7 @@ class Page:
         rows = pd.concat(pd.util.hash_pandas_object(t, index=False) for t in self._tables.values())
         people = f"{size.rows:,} people" if size.rows else "all the people"
         words = f"Results `{rows.sum() >> 24:010x}`: {tables.text(' and '.join(self.datasets))}; "
-        words += f"{people}; seeds: {size.seeds}."
+        words += f"{people}; seeds: up to {size.seeds}."
         if (steps := self["settings"]["steps"].min()) < USUAL_STEPS:
             words += f" **A short run:** {steps:,.0f} of {USUAL_STEPS:,} steps are trained."
         changes = (f"**You set** `{name} = {value}`." for name, value in self.knobs.items())
