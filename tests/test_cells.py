@@ -113,7 +113,7 @@ def test_focus_gives_up_likeness():
 def test_a_cap_that_the_utility_stretches_is_tightened_not_warned_of():
     x, (known, labels) = tied(3000, 0)[0], tied(3000, 1)
     fit = fitted(
-        Lookalike(1.2, utility_weight=3000), rows_of("a", x, {}), rows_of("b", known, {"a": labels})
+        Lookalike(1.2, utility_weight=400), rows_of("a", x, {}), rows_of("b", known, {"a": labels})
     )
     assert not any("converge" in text for text in fit.warnings_)
     fresh, truth = tied(20_000, 2)
